@@ -1,0 +1,1 @@
+"""Retrieving history for time-series forecasting. The notebooks are built on this core."""

@@ -1,0 +1,1 @@
+"""Parameters, papermill and what a run leaves behind. Nothing here is numerical."""

@@ -1,0 +1,1 @@
+"""Benchmark files and built-in series, brought to one validated form."""

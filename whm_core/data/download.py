@@ -1,0 +1,56 @@
+"""Finding a benchmark's file on this machine, or fetching it."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+import pooch
+
+from whm_core.data.catalog import Benchmark
+from whm_core.errors import DataUnavailable
+
+
+def data_dirs() -> list[Path]:
+    """Where files are looked for: `WHM_DATA_DIR` if it is set, then the user's data folder."""
+    default = platformdirs.user_data_path("which-histories-matter")
+    chosen = os.environ.get("WHM_DATA_DIR")
+    return [Path(chosen).expanduser(), default] if chosen else [default]
+
+
+def local_file(benchmark: Benchmark) -> Path | None:
+    copies = (folder / path for folder in data_dirs() for path in benchmark.paths)
+    return next((copy for copy in copies if copy.exists()), None)
+
+
+def find_or_download(benchmark: Benchmark) -> Path:
+    """A file that is already there is never replaced or deleted, whatever it holds."""
+    if found := local_file(benchmark):
+        return found
+    folders = data_dirs()
+    by_hand = f"Put a copy at {folders[0] / benchmark.paths[0]}"
+    if benchmark.url is None:
+        raise DataUnavailable(
+            f"{benchmark.name} was not found, and has no address of its own. {benchmark.credit}. "
+            f"{by_hand}, with the date column first."
+        )
+    if os.environ.get("WHM_OFFLINE") == "1":
+        raise DataUnavailable(
+            f"{benchmark.name} was not found, and WHM_OFFLINE=1 forbids downloading it from "
+            f"{benchmark.url}. {by_hand}."
+        )
+    read_only = folders[0].exists() and not os.access(folders[0], os.W_OK)
+    target = folders[-1 if read_only else 0] / benchmark.paths[0]
+    try:
+        pooch.retrieve(
+            benchmark.url,
+            f"sha256:{benchmark.sha256}",
+            target.name,
+            target.parent,
+            progressbar=True,
+        )
+    except (OSError, ValueError) as error:  # pooch reports a wrong hash, with both, as ValueError
+        raise DataUnavailable(
+            f"{benchmark.name} could not be downloaded from {benchmark.url}: {error}\n"
+            f"{by_hand} (SHA-256 {benchmark.sha256})."
+        ) from None
+    return target

@@ -1,0 +1,20 @@
+"""Errors that a user can cause and put right. `whm` prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WhmError(ValueError):
+    """The message names the cause and, where there is one, the remedy."""
+
+
+class DataUnavailable(WhmError):
+    """A data set is not on this machine and could not be fetched."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else all of them."""
+    spellings = {option.lower(): option for option in known}
+    if near := difflib.get_close_matches(word.lower(), spellings, n=1):
+        return f"Did you mean {spellings[near[0]]!r}?"
+    return f"Choose from: {', '.join(spellings.values())}."

@@ -1,0 +1,1 @@
+"""Scores for neighbours, and how far their differences can be trusted."""

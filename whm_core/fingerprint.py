@@ -1,0 +1,74 @@
+"""Digests of values and of source code, from which cache keys are made."""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+_ROOT = Path(__file__).parent.parent
+# These cannot change a stage's result, so editing them must not discard it.
+_PLUMBING = {"whm_core.cache", "whm_core.errors", "whm_core.fingerprint"}
+
+
+def digest(value: object) -> str:
+    """Hash arrays, dataclasses, containers and scalars by content. Anything else is refused."""
+    hasher = hashlib.sha256()
+    for chunk in _chunks(value):
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def _chunks(value: object) -> Iterator[bytes | memoryview]:
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield f"array {value.dtype.str} {value.shape};".encode()
+        yield np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+    elif dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        yield from _chunks((type(value).__name__, fields))
+    elif isinstance(value, dict):
+        yield from _chunks(sorted(value.items()))
+    elif isinstance(value, list | tuple):
+        yield f"sequence {len(value)};".encode()
+        for item in value:
+            yield from _chunks(item)
+    elif isinstance(value, np.generic):
+        yield from _chunks(value.item())
+    elif value is None or isinstance(value, str | int | float):
+        yield f"{value!r};".encode()
+    else:
+        raise TypeError(f"A {type(value).__name__} cannot be part of a cache key.")
+
+
+def source_digest(module: str) -> str:
+    """Hash the code of a module and of all that it imports from this package, at any depth."""
+    code: dict[str, str] = {}
+    pending = {module}
+    while pending:
+        name = pending.pop()
+        code[name], imports = _read_module(name)
+        pending |= imports - code.keys() - _PLUMBING
+    return digest(code)
+
+
+def _path(module: str) -> Path:
+    return _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+
+
+@functools.cache  # a long-lived kernel keeps running the code that it first read
+def _read_module(module: str) -> tuple[str, set[str]]:
+    """A module's syntax tree without comments or docstrings, and its imports from this package."""
+    tree = ast.parse(_path(module).read_bytes())
+    imports = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+        elif isinstance(node, ast.Import):
+            imports |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imports |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    ours = {name for name in imports if name.startswith("whm_core.") and _path(name).is_file()}
+    return ast.dump(tree), ours

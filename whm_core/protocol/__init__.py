@@ -1,0 +1,1 @@
+"""Windows, splits and tasks, and what a retriever is."""

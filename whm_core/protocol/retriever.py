@@ -1,0 +1,65 @@
+"""What a retriever is, what it may learn from, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from whm_core.protocol.settings import Settings
+from whm_core.protocol.windows import Queries, Windows
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Past queries, with their futures, and the memory that was there before the first of them."""
+
+    memory: Windows
+    queries: Windows
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """All that a retriever may learn from. It ends where the test queries begin."""
+
+    settings: Settings
+    memory: Windows  # what test queries retrieve from
+    train: Phase
+    validation: Phase
+    values: np.ndarray  # (channels, rows), standardised
+    train_end: int  # the first validation row
+    calendar: np.ndarray  # seconds since 1970 for each row, test rows too: it is known ahead
+    train_mean_future: np.ndarray  # (channels, horizon), over the training queries
+    mean_future: np.ndarray  # the same, over training and validation queries
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Each query's chosen windows, best first."""
+
+    memory: Windows
+    index: np.ndarray  # (queries, k) rows of `memory`
+    paths: np.ndarray | None = (
+        None  # (queries, k, horizon), if it forecasts with other than futures
+    )
+
+    @property
+    def futures(self) -> np.ndarray:
+        return self.memory.future[self.index]
+
+
+Retrieve = Callable[[Queries], Neighbours]
+
+
+class Retriever(Protocol):
+    """Anything whose `fit` returns a function from queries to their `settings.k` neighbours.
+
+    Three attributes are optional:
+
+    - `lookback`: how many steps of each query's past it wants, if not the task's.
+    - `seeded = False`: it ignores the seed, so it is run once.
+    - `batched = True`: it treats each query alone, so it may be handed all of them at once. Later
+      queries' pasts hold earlier ones' futures, so otherwise it is asked a moment at a time.
+    """
+
+    def fit(self, history: History, seed: int) -> Retrieve: ...

@@ -1,0 +1,102 @@
+"""Learned, and its control Shuffled Future: the reranker as a retriever."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from whm_core.cache import Arrays
+from whm_core.protocol.context import RobustScaler
+from whm_core.protocol.retriever import History, Phase, Retrieve
+from whm_core.protocol.windows import Queries, Windows, mean_squared_difference
+from whm_core.retrieval.network import Lists
+from whm_core.retrieval.pattern import pattern_pool, rerank
+from whm_core.retrieval.prior import prior_distance
+from whm_core.retrieval.reranker import Supervision, score_lists, train_reranker
+from whm_core.retrieval.search import Pool
+from whm_core.training import Hardware, Schedule
+
+
+def shuffled_order(channel: np.ndarray, how: str, rng: np.random.Generator) -> np.ndarray:
+    """For each query, the query whose future it is given."""
+    if how == "permute_all":
+        return rng.permutation(len(channel))
+    order = np.arange(len(channel))
+    for number in np.unique(channel):
+        own = np.flatnonzero(channel == number)
+        if how == "permute":
+            order[own] = rng.permutation(own)
+        elif len(own) > 1:
+            order[own] = np.roll(own, rng.integers(1, len(own)))
+    return order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned:
+    shuffled: bool = False  # train on other queries' futures
+    deconfounded: bool = False  # train on distances less the prior (appendix E.3)
+    sees_futures: bool = False  # not in the paper: candidates' futures are further inputs
+    schedule: Schedule = field(default_factory=Schedule)
+    precision: str = "auto"
+
+    batched = True
+
+    def fit(self, history: History, seed: int) -> Retrieve:
+        weights = self.train(history, seed)["refit"]
+        return rerank(
+            history,
+            lambda queries, pool: self.score(weights, history, queries, history.memory, pool),
+        )
+
+    def train(self, history: History, seed: int) -> Arrays:
+        settings, phases = history.settings, (history.train, history.validation)
+        pools = [pattern_pool(phase.queries, phase.memory, settings) for phase in phases]
+
+        def true_distance(phase: Phase, pool: Pool) -> np.ndarray:
+            return mean_squared_difference(phase.queries.future, phase.memory.future, pool.index)
+
+        def lesson(number: int, stream: int, mean_future: np.ndarray) -> np.ndarray:
+            phase, pool = phases[number], pools[number]
+            if self.shuffled:
+                rng = np.random.default_rng(stream + seed)
+                order = shuffled_order(phase.queries.channel, settings.shuffle, rng)
+                distance = true_distance(Phase(phase.memory, phase.queries[order]), pool)
+            else:
+                distance = true_distance(phase, pool)
+            if self.deconfounded:
+                distance -= prior_distance(mean_future, phase.queries, phase.memory, pool)
+            return distance
+
+        supervision = Supervision(
+            select=lesson(0, 100_000, history.train_mean_future),
+            judge=true_distance(phases[1], pools[1]),
+            refit=(
+                lesson(0, 200_000, history.mean_future),
+                lesson(1, 300_000, history.mean_future),
+            ),
+        )
+        training, validation = (
+            self._lists(history, phase.queries, phase.memory, pool)
+            for phase, pool in zip(phases, pools, strict=True)
+        )
+        hardware = Hardware.detect(self.precision)
+        return train_reranker(
+            training, validation, supervision, settings.k, self.schedule, hardware, seed
+        )
+
+    def score(
+        self, weights: np.ndarray, history: History, queries: Queries, memory: Windows, pool: Pool
+    ) -> np.ndarray:
+        lists = self._lists(history, queries, memory, pool)
+        return score_lists(weights, lists, Hardware.detect().device)
+
+    def _lists(self, history: History, queries: Queries, memory: Windows, pool: Pool) -> Lists:
+        described = memory.context
+        if self.sees_futures:
+            scale = RobustScaler.fit(history.train.memory.future)
+            described = np.hstack([described, scale(memory.future)])
+        return Lists(
+            query_context=queries.context,
+            memory_context=described,
+            index=pool.index,
+            similarity=pool.score,
+        )

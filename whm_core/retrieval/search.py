@@ -1,0 +1,92 @@
+"""The one search: exact, admissible, and with ties going to the lower window number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whm_core.errors import WhmError
+from whm_core.protocol.windows import Queries, Windows, admissible
+
+_SCORES_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Each query's candidates, best first."""
+
+    index: np.ndarray  # (queries, size) rows of the memory
+    score: np.ndarray
+
+    def best(self, score: np.ndarray, k: int) -> np.ndarray:
+        """The memory rows of the k candidates that another score ranks highest."""
+        by_number = np.argsort(self.index, axis=1)
+        chosen = top(np.take_along_axis(score, by_number, axis=1), k)
+        return np.take_along_axis(self.index, np.take_along_axis(by_number, chosen, axis=1), axis=1)
+
+
+def top(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's highest scores, best first, and lower columns first on a tie."""
+    if np.isnan(scores).any():
+        raise WhmError("A retriever's scores hold NaN, so its candidates cannot be ranked.")
+    bar = np.partition(scores, -count, axis=1)[:, [-count]]
+    keep = scores >= bar
+    surplus = np.count_nonzero(keep, axis=1) - count
+    if len(crowded := np.flatnonzero(surplus)):
+        tied = scores[crowded] == bar[crowded]
+        places_from_last = tied[:, ::-1].cumsum(axis=1)[:, ::-1]
+        keep[crowded] &= ~(tied & (places_from_last <= surplus[crowded, None]))
+    columns = (np.flatnonzero(keep) % scores.shape[1]).reshape(-1, count)
+    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
+
+
+class Index:
+    """A memory with one key a window, searched by "dot" product or by squared "distance"."""
+
+    def __init__(self, memory: Windows, keys: np.ndarray, *, by: str, scope: str) -> None:
+        if by not in ("dot", "distance"):
+            raise WhmError(f'An index is searched by "dot" or by "distance", not by {by!r}.')
+        self._by, self._scope = by, scope
+        self._groups = {
+            group: (rows, keys[rows], memory.end[rows]) for group, rows in self._split(memory)
+        }
+
+    def search(self, queries: Queries, keys: np.ndarray, size: int) -> Pool:
+        shape = len(queries), size
+        pool = Pool(np.empty(shape, np.int64), np.empty(shape, np.float32))
+        for group, asking in self._split(queries):
+            rows, memory_keys, ends = self._groups.get(group, (asking[:0], keys[:0], asking[:0]))
+            earliest = queries.time[asking].min()
+            if (available := np.count_nonzero(admissible(earliest, ends))) < size:
+                where = f"channel {group}" if self._scope == "same" else "any channel"
+                raise WhmError(
+                    f"The query at row {earliest} has {available} admissible windows in {where}, "
+                    f"fewer than the {size} asked for. Use more rows, a shorter stride or a "
+                    "smaller pool."
+                )
+            memory_keys = self._widen(memory_keys, memory=True)
+            chunk = max(1, _SCORES_AT_ONCE // len(rows))
+            for batch in np.split(asking, range(chunk, len(asking), chunk)):
+                # Summed in float64 and then rounded, a score does not depend on its batch.
+                scores = (self._widen(keys[batch], memory=False) @ memory_keys.T).astype(np.float32)
+                if available < len(rows):
+                    scores[~admissible(queries.time[batch, None], ends)] = -np.inf
+                columns = top(scores, size)
+                pool.index[batch] = rows[columns]
+                pool.score[batch] = np.take_along_axis(scores, columns, axis=1)
+        return pool
+
+    def _widen(self, keys: np.ndarray, *, memory: bool) -> np.ndarray:
+        """Keys whose dot product is the score: −‖q − m‖² = [2q, −‖q‖², −1] · [m, 1, ‖m‖²]."""
+        keys = keys.astype(np.float64)
+        if self._by == "dot":
+            return keys
+        length, ones = np.einsum("ij,ij->i", keys, keys), np.ones(len(keys))
+        return np.column_stack((keys, ones, length) if memory else (2 * keys, -length, -ones))
+
+    def _split(self, windows: Queries) -> list[tuple[int, np.ndarray]]:
+        """The rows of each group that is searched together."""
+        group = windows.channel if self._scope == "same" else np.zeros(len(windows), int)
+        order = np.argsort(group, kind="stable")
+        names, starts = np.unique(group[order], return_index=True)
+        return list(zip(names.tolist(), np.split(order, starts)[1:], strict=True))

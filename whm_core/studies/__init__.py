@@ -1,0 +1,1 @@
+"""What only some notebooks need: experiments, published figures and claims."""

@@ -1,0 +1,182 @@
+# The claims of "Which Histories Matter?", and how each is judged. Fixed before the runs.
+#
+# figures:   ours is within `relative` or `absolute` of published.csv, or within a `factor` of it.
+# outcomes:  how `method` fares against `baseline` ("name" or "name/variant") under the paper's
+#            bootstrap. One outcome for all of H = 24, 48 and 96, or a list of three:
+#            better, worse, significantly better, significantly worse, not significantly better.
+# intervals: our 95% interval for baseline minus method is above zero and overlaps the published one.
+# regimes:   the paper's rule gives the published label.
+
+- says: Pattern's AnalogFutureMSE
+  where: Tables 1, 8
+  figures: {method: [pattern], metric: [analog_mse], relative: 0.001, absolute: 0.00015}
+- says: Candidate Prior's AnalogFutureMSE
+  where: Tables 1, 8
+  figures: {method: [prior], metric: [analog_mse], relative: 0.001, absolute: 0.00015}
+- says: Learned's AnalogFutureMSE
+  where: Tables 1, 8
+  figures: {method: [learned], metric: [analog_mse], relative: 0.04}
+- says: Shuffled Future's AnalogFutureMSE
+  where: Tables 1, 8
+  figures: {method: [shuffled], metric: [analog_mse], relative: 0.08}
+- says: Learned beats Pattern on all 18 tasks
+  where: Section 5.2
+  outcomes:
+    - baseline: pattern
+      method: learned
+      expected: {ETTh1: better, Weather: better, Electricity: better, Traffic: better, Exchange: better, Solar: better}
+- says: Where Learned beats Pattern significantly (*)
+  where: Tables 1, 15
+  outcomes:
+    - baseline: pattern
+      method: learned
+      expected:
+        ETTh1: significantly better
+        Weather: significantly better
+        Electricity: significantly better
+        Traffic: [significantly better, not significantly better, not significantly better]
+        Exchange: [significantly better, significantly better, not significantly better]
+        Solar: significantly better
+- says: Where Learned beats Shuffled Future significantly (†)
+  where: Tables 1, 15
+  outcomes:
+    - baseline: shuffled
+      method: learned
+      expected:
+        ETTh1: significantly better
+        Weather: not significantly better
+        Electricity: significantly better
+        Traffic: significantly better
+        Exchange: not significantly better
+        Solar: significantly better
+- says: Where Candidate Prior beats Pattern significantly (‡)
+  where: Tables 1, 15
+  outcomes:
+    - baseline: pattern
+      method: prior
+      expected:
+        ETTh1: not significantly better
+        Weather: significantly better
+        Electricity: significantly better
+        Traffic: not significantly better
+        Exchange: significantly better
+        Solar: not significantly better
+- says: On Weather and Exchange, true futures teach no more than shuffled ones
+  where: Section 5.3
+  outcomes:
+    - {baseline: shuffled, method: learned, expected: {Weather: worse, Exchange: worse}}
+- says: Each data set's relevance regime
+  where: Figure 2
+  regimes:
+    ETTh1: query-specific
+    Weather: candidate-global
+    Electricity: mixed
+    Traffic: query-specific
+    Exchange: candidate-global
+    Solar: query-specific
+
+- says: Pattern's RetrievalForecastMSE
+  where: Table 5
+  figures: {method: [pattern], metric: [forecast_mse], relative: 0.001, absolute: 0.00015}
+- says: Learned's RetrievalForecastMSE, NDCG and OracleRecall
+  where: Table 5
+  figures: {method: [learned], metric: [forecast_mse, ndcg, oracle_recall], relative: 0.04}
+- says: The spread between seeds
+  where: Tables 7, 14
+  # 95% of the ratios between two standard deviations of five draws lie within this factor.
+  figures: {method: [learned, shuffled], metric: [analog_mse_seed_std, analog_mse_seed_cv_percent], factor: 3.1}
+
+- says: SARAF-Matched's AnalogFutureMSE
+  where: Tables 1, 6
+  figures: {method: [saraf], metric: [analog_mse], relative: 0.03}
+- says: The stationarity scores that set SARAF's diversity
+  where: Appendix D.2
+  figures: {method: [saraf], metric: [stationarity], relative: 0.001, absolute: 0.00015}
+- says: Learned beats SARAF-Matched significantly on all 12 tasks
+  where: Table 6
+  outcomes:
+    - baseline: saraf
+      method: learned
+      expected: {Electricity: significantly better, Traffic: significantly better, Exchange: significantly better, Solar: significantly better}
+- says: The intervals for SARAF-Matched minus Learned
+  where: Table 6
+  intervals:
+    baseline: saraf
+    method: learned
+    expected:
+      Electricity: [[0.1359, 0.1518], [0.1472, 0.1649], [0.1484, 0.1665]]
+      Traffic: [[0.2239, 0.2627], [0.1959, 0.2306], [0.1671, 0.2008]]
+      Exchange: [[0.0096, 0.0127], [0.0167, 0.0230], [0.0086, 0.0265]]
+      Solar: [[0.2540, 0.2908], [0.5508, 0.6063], [0.5900, 0.6478]]
+- says: Pattern+Context's AnalogFutureMSE
+  where: Table 11
+  figures: {method: [pattern_context], metric: [analog_mse], relative: 0.01}
+- says: Context helps without learning, and learning helps more on 11 of 12 tasks
+  where: Table 11
+  outcomes:
+    - baseline: pattern
+      method: pattern_context
+      expected: &all_better {Electricity: better, Traffic: better, Exchange: better, Solar: better}
+    - baseline: pattern_context
+      method: learned
+      expected: {Electricity: better, Traffic: [better, worse, better], Exchange: better, Solar: better}
+- says: Raw cosine's and spectral cosine's AnalogFutureMSE
+  where: Table 12
+  figures: {method: [raw_cosine, spectral], metric: [analog_mse], relative: 0.015}
+- says: Learned beats raw cosine and spectral cosine on all 12 tasks
+  where: Table 12
+  outcomes:
+    - {baseline: raw_cosine, method: learned, expected: *all_better}
+    - {baseline: spectral, method: learned, expected: *all_better}
+- says: Anchored L2's AnalogFutureMSE, in the whole memory and within the pool
+  where: Tables 12, 13
+  figures: {method: [anchored_l2, anchored_l2_in_pool], metric: [analog_mse], relative: 0.001, absolute: 0.00015}
+- says: The share of anchored L2's neighbours that the pool holds
+  where: Table 13
+  figures: {method: [anchored_l2], metric: [pool_coverage], absolute: 0.001}
+- says: Anchored L2 beats Learned on Electricity and Exchange, and loses on Solar
+  where: Appendix G.2
+  outcomes:
+    - baseline: anchored_l2
+      method: learned
+      expected: {Electricity: significantly worse, Traffic: not significantly better, Exchange: significantly worse, Solar: significantly better}
+- says: That contrast remains when L2 is held to the same pool
+  where: Appendix G.3
+  outcomes:
+    - baseline: anchored_l2_in_pool
+      method: learned
+      expected:
+        Electricity: significantly worse
+        Exchange: significantly worse
+        Solar: [significantly better, significantly better, not significantly better]
+
+- says: Scaling futures by their own past inflates Weather's error, even with a floor
+  where: Table 16
+  figures: {method: [pattern], variant: [cross_local, cross_floored], metric: [analog_mse], relative: 0.01}
+- says: On Weather, same-channel pools beat cross-channel ones at H = 24 and 96 but not 48
+  where: Appendix E.2
+  outcomes:
+    - {baseline: learned/cross_fixed, method: learned, expected: {Weather: [better, worse, better]}}
+- says: The deconfounded reranker's AnalogFutureMSE
+  where: Table 17
+  figures: {method: [learned], variant: [deconfounded], metric: [analog_mse], relative: 0.04}
+- says: The deconfounded control's AnalogFutureMSE
+  where: Table 17
+  figures: {method: [shuffled], variant: [deconfounded], metric: [analog_mse], relative: 0.08}
+- says: Deconfounding keeps ETTh1's query-specific signal, but is worse than Pattern and Learned
+  where: Appendix E.3
+  outcomes:
+    - {baseline: shuffled/deconfounded, method: learned/deconfounded, expected: {ETTh1: better}}
+    - {baseline: pattern, method: learned/deconfounded, expected: {ETTh1: worse, Weather: worse}}
+    - {baseline: learned, method: learned/deconfounded, expected: {ETTh1: worse, Weather: worse}}
+- says: Prior + residual beats Pattern and its control on ETTh1, but not Learned there or the prior on Weather (the mix is our reading)
+  where: Appendix E.4
+  outcomes:
+    - {baseline: pattern, method: prior_residual, expected: {ETTh1: better}}
+    - {baseline: prior_residual/shuffled, method: prior_residual, expected: {ETTh1: better}}
+    - {baseline: learned, method: prior_residual, expected: {ETTh1: worse}}
+    - {baseline: prior, method: prior_residual, expected: {Weather: not significantly better}}
+- says: Learned also beats Pattern with cross-channel pools on Electricity and Traffic
+  where: Appendix H.2
+  outcomes:
+    - {baseline: pattern/cross_local, method: learned/cross_local, expected: {Electricity: better, Traffic: better}}

@@ -1,0 +1,76 @@
+"""Running retrievers on tasks: one unit of work for each (task, method, seed)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from whm_core.evaluation import metrics
+from whm_core.fingerprint import digest
+from whm_core.protocol.asking import retrieve
+from whm_core.protocol.retriever import Neighbours, Retriever
+from whm_core.protocol.task import Task
+from whm_core.protocol.windows import mean_squared_difference
+from whm_core.retrieval.pattern import pattern_pool
+from whm_core.workers import run_units
+
+
+def evaluate(
+    tasks: Iterable[Task],
+    retrievers: Mapping[str, Retriever],
+    *,
+    seeds: Sequence[int] = (0,),
+    jobs: int | None = None,
+) -> pd.DataFrame:
+    """Scores with one row for each task, method, seed and test query.
+
+    A retriever is named "method", or "method/variant".
+    """
+    units = [
+        partial(_run_and_score, task, name, retriever, seed)
+        for task in tasks
+        for name, retriever in retrievers.items()
+        for seed in (seeds if getattr(retriever, "seeded", True) else seeds[:1])
+    ]
+    return pd.concat(run_units(units, jobs=jobs, label="Retrieving"), ignore_index=True)
+
+
+def _run_and_score(task: Task, name: str, retriever: Retriever, seed: int) -> pd.DataFrame:
+    return score_table(task, name, seed, score_neighbours(task, retrieve(retriever, task, seed)))
+
+
+def score_table(task: Task, name: str, seed: int, scores: dict[str, np.ndarray]) -> pd.DataFrame:
+    queries = task.queries
+    method, _, variant = name.partition("/")
+    labels = {
+        "dataset": task.dataset,
+        "horizon": task.settings.horizon,
+        "method": method,
+        "variant": "_".join(filter(None, [task.settings.variant, variant])),
+        "seed": seed,
+        # Scores can be paired only if this agrees: it covers the data, the lookback and the caps.
+        "queries": digest((queries.anchor, queries.past, queries.future))[:12],
+        "channel": queries.channel.astype(np.int32),
+        "time": queries.time,
+    }
+    return pd.DataFrame(labels | {key: value.astype(np.float32) for key, value in scores.items()})
+
+
+def score_neighbours(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray]:
+    futures, truth = neighbours.futures, task.queries.future
+    paths = futures if neighbours.paths is None else neighbours.paths
+    scores = {"analog_mse": metrics.analog_mse(futures, truth), **metrics.path_scores(paths, truth)}
+    if neighbours.memory is not task.history.memory:
+        return scores
+    pool = pattern_pool(task.queries, neighbours.memory, task.settings)
+    found = neighbours.index[:, :, None] == pool.index[:, None]
+    in_pool = found.any(axis=2)
+    if not in_pool.all():  # the two ranking metrics are defined only within the pool
+        return scores | {"pool_coverage": in_pool.mean(axis=1)}
+    distance = mean_squared_difference(truth, neighbours.memory.future, pool.index)
+    places = found.argmax(axis=2)
+    return scores | {
+        "ndcg": metrics.ndcg(distance, places),
+        "oracle_recall": metrics.oracle_recall(distance, places),
+    }
