@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import joblib
 import numpy as np
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -24,7 +25,7 @@ def run_units(
         n_jobs=jobs or -1,
         batch_size=1,
         return_as="generator_unordered",
-        initializer=_exit_with_parent,
+        initializer=_start_worker,
     )
     finished = pool(joblib.delayed(_run)(number, unit) for number, unit in enumerate(units))
     layout = "{desc}: {n_fmt}/{total_fmt} |{bar:20}| {elapsed} gone, {remaining} left"
@@ -55,11 +56,13 @@ def one_thread() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def _exit_with_parent() -> None:
-    """A killed kernel cannot stop its workers, so they watch for it."""
+def _start_worker() -> None:
+    # By default, loky takes a worker's import of torch for a leak, and keeps restarting it.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 2**31
     parent = os.getppid()
 
     def watch() -> None:
+        """A killed kernel cannot stop its workers, so they look out for its end."""
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)

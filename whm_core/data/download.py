@@ -1,10 +1,10 @@
 """Finding a benchmark's file on this machine, or fetching it."""
 
 import os
+import warnings
 from pathlib import Path
 
 import platformdirs
-import pooch
 
 from whm_core.data.catalog import Benchmark
 from whm_core.errors import DataUnavailable
@@ -40,6 +40,8 @@ def find_or_download(benchmark: Benchmark) -> Path:
         )
     read_only = folders[0].exists() and not os.access(folders[0], os.W_OK)
     target = folders[-1 if read_only else 0] / benchmark.paths[0]
+    with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
+        import pooch
     try:
         pooch.retrieve(
             benchmark.url,

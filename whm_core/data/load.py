@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pooch
 
 from whm_core.data.catalog import BENCHMARKS, SYNTHETIC, Benchmark, dataset_name
 from whm_core.data.download import find_or_download
@@ -27,7 +26,8 @@ def load_series(name: str, *, keep_sentinels: bool = False) -> Series:
 
 def read_benchmark(benchmark: Benchmark, path: Path) -> Series:
     """Every row is kept as a step, even under a repeated timestamp, as the protocol requires."""
-    sha256 = pooch.file_hash(str(path))
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     try:
         values, channels, times = _parse(benchmark, path)
         if values.shape != benchmark.shape:

@@ -14,6 +14,7 @@ from whm_core.retrieval.prior import prior_distance
 from whm_core.retrieval.reranker import Supervision, score_lists, train_reranker
 from whm_core.retrieval.search import Pool
 from whm_core.training import Hardware, Schedule
+from whm_core.workers import one_thread
 
 
 def shuffled_order(channel: np.ndarray, how: str, rng: np.random.Generator) -> np.ndarray:
@@ -79,9 +80,10 @@ class Learned:
             for phase, pool in zip(phases, pools, strict=True)
         )
         hardware = Hardware.detect(self.precision)
-        return train_reranker(
-            training, validation, supervision, settings.k, self.schedule, hardware, seed
-        )
+        with one_thread():  # what is cached must not depend on who asked for it
+            return train_reranker(
+                training, validation, supervision, settings.k, self.schedule, hardware, seed
+            )
 
     def score(
         self, weights: np.ndarray, history: History, queries: Queries, memory: Windows, pool: Pool

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from whm_core.data.series import Series
 from whm_core.evaluation import metrics
 from whm_core.fingerprint import digest
 from whm_core.protocol.asking import retrieve
 from whm_core.protocol.retriever import Neighbours, Retriever
-from whm_core.protocol.task import Task
+from whm_core.protocol.settings import settings_for
+from whm_core.protocol.task import Task, make_task
 from whm_core.protocol.windows import mean_squared_difference
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.workers import run_units
+
+
+def make_tasks(series: Series, horizons: Iterable[int], **changes: Any) -> list[Task]:
+    """A task for each horizon, under the paper's settings with any of them changed by name."""
+    return [make_task(series, settings_for(series.name, h, **changes)) for h in horizons]
 
 
 def evaluate(

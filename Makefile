@@ -1,0 +1,45 @@
+PYTHON ?= python3
+# `make test BIN=$CONDA_PREFIX/bin` uses an environment that you already have, and installs nothing.
+BIN ?= .venv/bin
+PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+needs = $(if $(filter .venv/bin,$(BIN)),.venv/has-$(1))
+TORCH = $(shell grep '^torch==' constraints.txt)
+
+.PHONY: demo test lint paper reduced lab publish
+
+demo: $(call needs,test)
+	$(BIN)/whm run demo
+
+test: $(call needs,test)
+	$(BIN)/python -m pytest
+	WHM_OFFLINE=1 $(BIN)/python -m pytest --nbval-lax --nbval-current-env notebooks
+
+lint: $(call needs,lint)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+paper reduced: $(call needs,chronos)
+	$(BIN)/whm run $@
+
+lab: $(call needs,test)
+	$(BIN)/jupyter lab
+
+publish: $(call needs,test)
+	$(BIN)/python -m whm_core.batch.publish outputs/paper outputs/reduced
+
+.venv/has-%: pyproject.toml constraints.txt | .venv/has-torch
+	$(PIP) --editable ".[$*]"
+	touch $@
+
+# On Linux, plain torch is a CUDA build of several GB. With no NVIDIA driver, look for the CPU
+# build: first in pip's own registry, then in PyTorch's. Failing both, the rule above takes the other.
+.venv/has-torch:
+	$(PYTHON) -c "import sys; sys.version_info < (3, 11) and sys.exit('Python 3.11 or later is needed: make PYTHON=python3.11')"
+	$(PYTHON) -m venv .venv
+	@echo "Installing into .venv. The first time takes a few minutes."
+	@[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null \
+		|| $(PIP) --no-deps "$(TORCH)+cpu" 2>/dev/null \
+		|| $(PIP) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu "$(TORCH)" \
+		|| echo "No CPU build of torch was found, so the default build will be installed."
+	touch $@

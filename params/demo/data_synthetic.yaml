@@ -1,0 +1,2 @@
+notebook: 01_data
+dataset: synthetic

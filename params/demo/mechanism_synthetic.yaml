@@ -1,0 +1,2 @@
+notebook: 02_mechanism_study
+dataset: synthetic

@@ -1,0 +1,3 @@
+notebook: 04_alternative_similarities
+dataset: synthetic
+horizons: [24, 48]

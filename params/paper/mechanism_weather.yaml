@@ -1,0 +1,9 @@
+notebook: 02_mechanism_study
+dataset: Weather
+horizons: [24, 48, 96]
+seeds: [0, 1, 2]
+max_epochs: 30
+significance: paper  # blocks of ten anchors, and no resampling of seeds
+protocol: mechanism  # the authors' code, where it departs from their text
+keep_sentinels: true  # the paper treats 81 readings of -9999 as data
+truth_draws: 0

@@ -1,0 +1,213 @@
+"""`whm run`, plain papermill and `make publish`, used as a user would use them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import psutil
+import pytest
+
+from whm_core.batch import folders, publish
+from whm_core.batch.plan import parameter_files, plan, shipped_as
+from whm_core.batch.shipped import NOTEBOOKS, PARAMS
+from whm_core.cli import main
+from whm_core.errors import WhmError
+
+WHM = [sys.executable, "-c", "import sys, whm_core.cli; sys.exit(whm_core.cli.main())"]
+QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
+DEMO = str(PARAMS / "demo/confirmatory_synthetic.yaml")
+
+
+def record(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-p", "sead", "1"], "no parameter 'sead'. Did you mean 'seeds'?"),
+        (["-p", "horizons", "24"], 'such as "[24, 48]"'),
+        (["-p", "horizons", "[24, 24]"], "only once"),
+        (["-p", "horizons", "[0]"], "greater than 0"),
+        (["-p", "max_epochs", "true"], "valid integer"),
+        (["-p", "cross_channel", "maybe"], "valid boolean"),
+        (["-p", "dataset", "sollar"], "Did you mean 'Solar'?"),
+        (["-p", "k", "101"], "cannot be more than pool_size"),
+        (["-p", "output_dir", "x"], "Use --output"),
+        (["--jobs", "0"], "greater than 0"),
+        (["papr"], "Did you mean 'paper'?"),
+        (["--output", "outputs/reference"], "Only `make publish`"),
+    ],
+)
+def test_a_bad_argument_stops_before_any_work(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", DEMO, *arguments]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("dataset: Solar", "must name its notebook"),
+        ("notebook: 03_confirmatory", "Did you mean '03_confirmatory_suite'"),
+        (
+            QUICK + "horizon: 24",
+            r"mine\.yaml: There is no parameter 'horizon'. Did you mean 'horizons'",
+        ),
+        (QUICK + "seeds: [0", "not valid YAML"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(WhmError, match=message):
+        plan([tmp_path / "mine.yaml"], {})
+
+
+def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
+    overrides = {"horizons": "[12,36]", "keep_sentinels": "false"}
+    data, *studies = (job.parameters for job in plan(parameter_files(["demo"]), overrides))
+    assert not hasattr(data, "horizons")
+    assert all(study.horizons == [12, 36] and study.keep_sentinels is False for study in studies)
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ({}, True),
+        ({"horizons": "[24]", "jobs": 1}, True),
+        ({"seeds": "[0]"}, False),
+        ({"k": 5}, False),
+    ],
+)
+def test_only_unchanged_settings_count_as_the_papers(override, expected):
+    (job,) = plan([PARAMS / "paper/confirmatory_solar.yaml"], override)
+    assert shipped_as(job.parameters) == ("paper/confirmatory_solar" if expected else None)
+
+
+def papermill(folder, *arguments):
+    command = ["papermill", NOTEBOOKS / "03_confirmatory_suite.ipynb", "out.ipynb", *arguments]
+    return subprocess.run(
+        [sys.executable, "-m", *command], cwd=folder, capture_output=True, text=True
+    )
+
+
+def test_plain_papermill_stops_on_a_misspelt_parameter(tmp_path):
+    done = papermill(tmp_path, "-p", "sead", "1")
+    assert done.returncode != 0
+    assert "Did you mean 'seeds'?" in done.stderr
+    assert not (tmp_path / "outputs").exists()
+
+
+@pytest.fixture(scope="module")
+def batch(tmp_path_factory):
+    """A run that is killed in training, and then repeated beside a notebook that fails."""
+    home = tmp_path_factory.mktemp("batch") / "étude {1} h=24"
+    home.mkdir()
+    (home / "a_broken.yaml").write_text(QUICK + "horizons: [5000]")
+    (home / "quick.yaml").write_text(QUICK + "horizons: [12, 24]")
+    environment = os.environ | {"WHM_CACHE_DIR": str(home / "cache")}
+    output = ["--output", "out", "--jobs", "2"]
+
+    killed = subprocess.Popen([*WHM, "run", "quick.yaml", *output], cwd=home, env=environment)
+    while not (models := list(home.glob("cache/train_reranker/*.npz"))):
+        assert killed.poll() is None
+        time.sleep(0.02)
+    children = psutil.Process(killed.pid).children(recursive=True)
+    killed.kill()
+    killed.wait()
+    _, survivors = psutil.wait_procs(children, timeout=10)
+    survivors = [child for child in survivors if child.status() != psutil.STATUS_ZOMBIE]
+    interrupted = {"finished": folders.run_folders(home / "out"), "survivors": survivors}
+    interrupted["models"] = {path: path.stat().st_mtime_ns for path in models}
+
+    done = subprocess.run(
+        [*WHM, "run", ".", *output], cwd=home, env=environment, capture_output=True, text=True
+    )
+    return home, done, interrupted
+
+
+def test_a_killed_run_leaves_no_result_or_process_and_resumes(batch):
+    home, _, interrupted = batch
+    assert interrupted["finished"] == interrupted["survivors"] == []
+    assert all(path.stat().st_mtime_ns == when for path, when in interrupted["models"].items())
+    assert record(home / "out/quick")["status"] == "finished"
+
+
+def test_a_failure_is_named_and_the_rest_carry_on(batch):
+    home, done, _ = batch
+    assert done.returncode == 1
+    assert "a_broken failed, at cell 5 of 03_confirmatory_suite.ipynb" in done.stderr
+    assert "horizon 5000" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "left" in done.stderr
+    assert str(home / "out/index.html") in done.stdout
+    assert (home / "out/a_broken.failed/notebook.ipynb").exists()
+    assert "failed in cell 5" in (home / "out/index.html").read_text()
+
+
+def test_a_run_leaves_what_the_docs_say(batch):
+    folder = batch[0] / "out/quick"
+    files = "notebook.ipynb notebook.html figures scores.parquet run.json"
+    files += " seeds.csv comparisons.csv metrics.csv"
+    assert {path.name for path in folder.iterdir()} == set(files.split())
+    assert (
+        (folder / "metrics.csv")
+        .read_text()
+        .startswith("dataset,horizon,method,variant,metric,value\n")
+    )
+    assert record(folder)["parameters"]["horizons"] == [12, 24]
+    assert record(folder)["data"]["origin"] == "synthetic"
+    assert "batch" not in (folder / "run.json").read_text()
+
+
+def test_plain_papermill_gives_what_the_resumed_run_gave(batch, tmp_path):
+    options = ["-f", batch[0] / "quick.yaml", "-p", "horizons", "[12,24]", "-p", "jobs", "1"]
+    assert papermill(tmp_path, *options, "-p", "output_dir", "runs/h=24").returncode == 0
+    for_papermill, for_whm = tmp_path / "runs/h=24", batch[0] / "out/quick"
+    pd.testing.assert_frame_equal(
+        *(pd.read_parquet(f / "scores.parquet") for f in (for_papermill, for_whm)), check_exact=True
+    )
+
+
+@pytest.fixture
+def finished(batch, tmp_path):
+    return shutil.copytree(batch[0] / "out/quick", tmp_path / "out/quick")
+
+
+def test_a_failed_rerun_keeps_the_earlier_result_but_out_of_the_report(finished, tmp_path):
+    before = (finished / "metrics.csv").read_bytes()
+    (tmp_path / "quick.yaml").write_text(QUICK + "horizons: [5000]")
+    assert main(["run", str(tmp_path / "quick.yaml"), "--output", str(finished.parent)]) == 1
+    assert (finished / "metrics.csv").read_bytes() == before
+    assert not (finished.parent / "tables/table_1.csv").exists()
+
+
+def test_replacing_a_run_keeps_the_users_own_files(finished):
+    (finished / "notes.txt").write_text("mine")
+    (finished / "figures/mine.png").write_text("mine")
+    folders.write_record(draft := folders.draft_folder(finished), {"status": "finished"})
+    folders.move_in(draft, finished)
+    left = {path.name for path in finished.rglob("*") if path.is_file()}
+    assert left == {"notes.txt", "mine.png", "run.json"}
+
+
+@pytest.mark.parametrize(
+    ("change", "published"),
+    [({}, True), ({"commit": "a" * 40 + "-modified"}, False), ({"shipped_as": None}, False)],
+)
+def test_only_shipped_settings_from_committed_code_are_published(
+    finished, tmp_path, monkeypatch, change, published
+):
+    good = {"commit": "a" * 40, "shipped_as": "reduced/quick"}
+    folders.write_record(finished, record(finished) | good | change)
+    monkeypatch.setattr(publish, "build_report", lambda folder: None)
+    publish.publish([finished.parent], tmp_path / "reference")
+    expected = {"metrics.csv", "seeds.csv", "comparisons.csv", "run.json", "figures"}
+    assert {path.name for path in tmp_path.glob("reference/quick/*")} == (
+        expected if published else set()
+    )

@@ -1,0 +1,52 @@
+"""`make publish`: copy finished runs into `outputs/reference/`, and rebuild its report."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from whm_core.batch import folders
+from whm_core.batch.runner import build_report
+from whm_core.batch.shipped import outputs_dir
+
+
+def publish(sources: list[Path], reference: Path) -> None:
+    reference.mkdir(parents=True, exist_ok=True)
+    for folder in (folder for source in sources for folder in folders.run_folders(source)):
+        record, target = folders.read_record(folder), reference / folder.name
+        if objection := _objection(folder, record, target):
+            print(f"Left out {folder.name}: {objection}.")
+            continue
+        draft = folders.draft_folder(target)
+        for path in [*(folder / f"{table}.csv" for table in folders.TABLES), folder / "run.json"]:
+            if path.exists():
+                shutil.copy(path, draft)
+        if (folder / "figures").is_dir():
+            shutil.copytree(folder / "figures", draft / "figures")
+        folders.move_in(draft, target)
+        print(f"Published {folder.name}.")
+    build_report(reference)
+
+
+def _objection(folder: Path, record: dict[str, Any], target: Path) -> str | None:
+    if record["status"] == "failed":
+        # The report says why a study is missing, but a failure never displaces a result.
+        worth_saying = record["error"] == "DataUnavailable" and not target.with_suffix("").exists()
+        return None if worth_saying else "it failed"
+    if folders.failure_folder(folder).exists():
+        return "a later attempt failed"
+    if Path(record["shipped_as"] or "").name != folder.name:
+        return "its settings are not those of the parameter file of that name"
+    if not record["commit"] or record["commit"].endswith("-modified"):
+        return "it was not made from committed code"
+    if (target / "run.json").exists():
+        new, old = (
+            r["parameters"].get("horizons", []) for r in (record, folders.read_record(target))
+        )
+        if not set(new) >= set(old):
+            return "the published run has more horizons"
+    return None
+
+
+if __name__ == "__main__":
+    publish([Path(source) for source in sys.argv[1:]], outputs_dir("reference"))

@@ -1,0 +1,76 @@
+"""What a notebook leaves behind: its tables, its figures, and how they were made."""
+
+from __future__ import annotations
+
+import io
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from IPython.display import Image
+
+from whm_core.batch import folders, provenance
+from whm_core.batch.parameters import OnDataset
+from whm_core.batch.plan import shipped_as
+from whm_core.batch.shipped import outputs_dir
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from whm_core.data.series import Series
+
+
+def render(figure: Figure) -> dict[str, bytes]:
+    """A figure as PNG and PDF, with no date inside, so that the same figure is the same bytes."""
+    files = {}
+    for extension, details in (("png", None), ("pdf", {"CreationDate": None})):
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=extension, dpi=110, metadata=details)
+        files[extension] = buffer.getvalue()
+    return files
+
+
+class Run:
+    """Nothing is written until `finish`, so a notebook that fails leaves no half of a result."""
+
+    def __init__(self, parameters: OnDataset) -> None:
+        self._parameters = parameters
+        self._started, self._clock = datetime.now(UTC), time.perf_counter()
+        self._commit = provenance.commit()
+        self._figures: dict[str, tuple[str, dict[str, bytes]]] = {}
+        name = f"{parameters.study}_{parameters.dataset.lower()}"
+        self.folder = Path(parameters.output_dir or outputs_dir("manual") / name).expanduser()
+
+    def figure(self, name: str, figure: Figure, caption: str) -> Image:
+        """Keep a figure for the run's folder and the report, and show it."""
+        self._figures[name] = caption, render(figure)
+        return Image(self._figures[name][1]["png"], alt=caption)
+
+    def finish(
+        self, series: Series, *, scores: DataFrame | None = None, **tables: DataFrame
+    ) -> None:
+        """Write the per-query `scores`, and any of `metrics`, `seeds` and `comparisons`."""
+        folders.clear(self.folder, folders.RESULTS)
+        (self.folder / "figures").mkdir(parents=True, exist_ok=True)
+        for name, (_, files) in self._figures.items():
+            for extension, content in files.items():
+                (self.folder / "figures" / f"{name}.{extension}").write_bytes(content)
+        if scores is not None:
+            scores.to_parquet(self.folder / "scores.parquet", index=False)
+        for name, table in tables.items():
+            table.to_csv(self.folder / f"{name}.csv", index=False, float_format="%.8g")
+        record = {
+            "status": "finished",
+            "parameters": self._parameters.model_dump(exclude={"output_dir"}),
+            "shipped_as": shipped_as(self._parameters),
+            "data": {"name": series.name, "origin": series.origin, "sha256": series.sha256},
+            "commit": self._commit,
+            "versions": provenance.versions(),
+            "hardware": provenance.hardware(),
+            "started": self._started.isoformat(timespec="seconds"),
+            "seconds": round(time.perf_counter() - self._clock, 1),
+            "figures": {name: caption for name, (caption, _) in self._figures.items()},
+        }
+        folders.write_record(self.folder, record)

@@ -1,0 +1,86 @@
+"""Paired comparisons between methods: the rows of `comparisons.csv`."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from whm_core.errors import WhmError, suggest
+from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
+from whm_core.evaluation.names import full_names
+
+PAPER_BLOCK = 10
+# Whether each scheme takes long blocks, and whether it resamples the seeds.
+SCHEMES = {
+    "paper": (False, False),
+    "long_blocks": (True, False),
+    "seeds": (False, True),
+    "robust": (True, True),
+}
+
+
+def compare(
+    scores: pd.DataFrame, pairs: Iterable[tuple[str, str]], *, metric: str = "analog_mse"
+) -> pd.DataFrame:
+    """Test each (baseline, method) under every scheme: at each horizon, and as their "mean"."""
+    rows, pairs = [], list(pairs)
+    for dataset, table in scores.groupby("dataset", sort=False):
+        by_name = dict(iter(table.groupby(full_names(table), sort=False)))
+        for pair in pairs:
+            for name in pair:
+                if name not in by_name or by_name[name][metric].isna().any():
+                    hint = "" if name in by_name else suggest(name, by_name)
+                    raise WhmError(f"{dataset} has no {metric} for {name!r}. {hint}")
+            baseline, method = (_by_horizon(by_name[name], metric) for name in pair)
+            if {h: part[0] for h, part in baseline.items()} != {
+                h: part[0] for h, part in method.items()
+            }:
+                raise WhmError(
+                    f"{pair[0]} and {pair[1]} were scored on different queries of {dataset}, so "
+                    "they cannot be paired. Check the data, horizons, lookback, target and caps."
+                )
+            labels = {"dataset": dataset, "baseline": pair[0], "method": pair[1], "metric": metric}
+            groups = {str(horizon): [horizon] for horizon in baseline} | {"mean": list(baseline)}
+            for name, horizons in groups.items():
+                sides = [(baseline[horizon][1], method[horizon][1]) for horizon in horizons]
+                rows += [labels | {"horizon": name} | row for row in _test(sides, max(horizons))]
+    table = pd.DataFrame(rows)
+    table.insert(1, "horizon", table.pop("horizon"))
+    return table
+
+
+def _by_horizon(scores: pd.DataFrame, metric: str) -> dict[int, tuple[str, pd.DataFrame]]:
+    """For each horizon, the queries' fingerprint, and sums and counts by time and seed."""
+    found = {}
+    for horizon, part in scores.groupby("horizon"):
+        if part.duplicated(["seed", "channel", "time"]).any() or part["queries"].nunique() > 1:
+            raise WhmError(f"The scores of {part['method'].iloc[0]} mix more than one run.")
+        by_time = part[metric].astype(float).groupby([part["time"], part["seed"]])
+        found[horizon] = part["queries"].iloc[0], by_time.agg(["sum", "count"]).unstack()
+    return found
+
+
+def _test(sides: Sequence[tuple[pd.DataFrame, pd.DataFrame]], horizon: int) -> list[dict]:
+    times = np.unique(np.concatenate([baseline.index for baseline, _ in sides]))
+    if len(times) < 8:
+        raise WhmError(f"An interval needs at least 8 anchors, and there are {len(times)}.")
+    paired = []
+    for side in sides:
+        baseline, method = (table.reindex(times, fill_value=0) for table in side)
+        sums = baseline["sum"].to_numpy().T, method["sum"].to_numpy().T
+        paired.append(Paired(*sums, baseline["count"].to_numpy()[:, 0]))
+    overlap = math.ceil(horizon / np.median(np.diff(times)))  # anchors that share a future's steps
+    rows = []
+    for scheme, (long, seeds) in SCHEMES.items():
+        block = 2 * max(PAPER_BLOCK, overlap) if long else PAPER_BLOCK
+        block = min(block, len(times) // 4)  # fewer blocks would make every replicate alike
+        difference = paired_bootstrap(paired, block=block, resample_seeds=seeds)
+        rows.append({"scheme": scheme, "block": block, "n": len(times)} | asdict(difference))
+    return rows
+
+
+def select(comparisons: pd.DataFrame, **equal_to: str) -> pd.DataFrame:
+    """The rows whose columns have the given values."""
+    return comparisons[(comparisons[list(equal_to)] == pd.Series(equal_to)).all(axis=1)]

@@ -1,0 +1,36 @@
+"""How methods are named: "method" or "method/variant" in code, and a label for readers."""
+
+import pandas as pd
+
+_LABELS = {
+    "pattern": "Pattern",
+    "prior": "Candidate Prior",
+    "learned": "Learned",
+    "shuffled": "Shuffled Future",
+    "oracle": "Oracle",
+    "handcrafted": "Hand-crafted",
+    "prior_residual": "Prior + residual",
+    "saraf": "SARAF-Matched",
+    "raw_cosine": "Raw cosine",
+    "anchored_l2": "Anchored L2",
+    "anchored_l2_in_pool": "Anchored L2 in pool",
+    "spectral": "Spectral",
+    "pattern_context": "Pattern+Context",
+    "guided": "Guided",
+    "guided_in_pool": "Guided in pool",
+    "scenarios": "Scenarios",
+    "guide": "Guide alone",
+    "chronos": "Chronos-Bolt",
+    "zero": "No change",
+}
+
+
+def full_names(table: pd.DataFrame) -> pd.Series:
+    """The name of each row of a table with `method` and `variant` columns."""
+    return table["method"].where(table["variant"] == "", table["method"] + "/" + table["variant"])
+
+
+def label(name: str) -> str:
+    method, _, variant = name.partition("/")
+    text = _LABELS.get(method, method)
+    return f"{text} ({variant.replace('_', ' ')})" if variant else text
