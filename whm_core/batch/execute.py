@@ -36,7 +36,7 @@ def execute(notebook: str, parameters: dict[str, Any], target: Path) -> None:
             parameters,
             kernel_name="python3",
             kernel_manager_class=_ThisEnvironment,
-            extra_arguments=["--log-level=ERROR"],
+            extra_arguments=["--log-level=CRITICAL"],
             progress_bar=False,
             stderr_file=sys.stderr,
         )

@@ -106,8 +106,11 @@ class Experiment(OnDataset, frozen=True):
 
     @pydantic.model_validator(mode="after")
     def _k_fits_in_the_pool(self) -> Self:
-        if self.k > self.pool_size:
-            raise ValueError(f"k = {self.k} cannot be more than pool_size = {self.pool_size}.")
+        return self._within_pool("k")
+
+    def _within_pool(self, name: str) -> Self:
+        if (k := getattr(self, name)) > self.pool_size:
+            raise ValueError(f"{name} = {k} cannot be more than pool_size = {self.pool_size}.")
         return self
 
     @property
@@ -140,6 +143,36 @@ class Similarities(Experiment, frozen=True):
     study = "similarities"
 
 
+class BeyondThePaper(Experiment, frozen=True):
+    holdout: Literal["test", "validation"]
+    max_windows: Annotated[int, Field(ge=100, strict=True)]
+
+    @property
+    def task(self) -> dict[str, Any]:
+        return super().task | {"holdout": self.holdout}
+
+    @property
+    def guides(self) -> dict[str, Any]:
+        """Keywords for `guided_methods`."""
+        return self.model_dump(include={"max_windows", "precision"})
+
+
+class GuidedRetrieval(BeyondThePaper, frozen=True):
+    study = "guided"
+    interval_horizon: Count
+    interval_k: Count
+    interval_queries: Count
+    chronos: StrictBool
+
+    @pydantic.model_validator(mode="after")
+    def _interval_k_fits_in_the_pool(self) -> Self:
+        return self._within_pool("interval_k")
+
+
+class YourRetriever(BeyondThePaper, frozen=True):
+    study = "retriever"
+
+
 class Report(Parameters, frozen=True):
     study = "report"
 
@@ -149,5 +182,7 @@ BY_NOTEBOOK: dict[str, type[Parameters]] = {
     "02_mechanism_study": Mechanism,
     "03_confirmatory_suite": Confirmatory,
     "04_alternative_similarities": Similarities,
+    "07_guided_retrieval": GuidedRetrieval,
+    "08_your_retriever": YourRetriever,
     "10_report": Report,
 }

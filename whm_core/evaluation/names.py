@@ -22,6 +22,7 @@ _LABELS = {
     "guide": "Guide alone",
     "chronos": "Chronos-Bolt",
     "zero": "No change",
+    "yours": "Your rule",
 }
 
 

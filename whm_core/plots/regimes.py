@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from whm_core.plots.labels import name_points
 from whm_core.plots.style import panels
 
 _CORNERS = {
@@ -36,35 +37,11 @@ def plot_regime_map(ax: Axes, regimes: pd.DataFrame, paper: pd.DataFrame) -> Non
     ax.vlines(ours["candidate"], ours["query_low"], ours["query_high"], "black", linewidth=1)
     ax.scatter(ours["candidate"], ours["query"], 22, "black", label="ours, with 95% intervals")
     ax.margins(0.16)
-    _name_points(ax, pd.concat([ours, paper[~paper["dataset"].isin(ours["dataset"])]]), len(ours))
     ax.set_xlabel("candidate-level evidence: Candidate Prior's gain over Pattern (%)")
     ax.set_ylabel("query-specific evidence: Learned's gain over Shuffled (%)")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-
-
-def _name_points(ax: Axes, points: pd.DataFrame, ours: int) -> None:
-    """Put each name at the first corner of its point where it covers no other name or point."""
-    ax.figure.canvas.draw()
-    places = ax.transData.transform(points[["candidate", "query"]].to_numpy())
-    taken: list = []
-    for number, row in enumerate(points.itertuples()):
-        for dx, dy in ((1, 1), (-1, 1), (1, -1), (-1, -1), (1, 3), (-1, -3)):
-            name = ax.annotate(
-                row.dataset,
-                (row.candidate, row.query),
-                (7 * dx, 5 * dy),
-                textcoords="offset points",
-                ha="left" if dx > 0 else "right",
-                va="bottom" if dy > 0 else "top",
-                color="black" if number < ours else "#666666",
-                size="small",
-                bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85},
-            )
-            box = name.get_window_extent()
-            if dy == -3 or not (box.count_overlaps(taken) or box.padded(5).count_contains(places)):
-                taken.append(box)
-                break
-            name.remove()
+    named = pd.concat([ours, paper[~paper["dataset"].isin(ours["dataset"])]])
+    name_points(ax, named[["candidate", "query"]].to_numpy(), list(named["dataset"]))
 
 
 def regime_figure(regimes: pd.DataFrame, paper: pd.DataFrame) -> Figure:

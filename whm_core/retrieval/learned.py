@@ -36,6 +36,7 @@ class Learned:
     shuffled: bool = False  # train on other queries' futures
     deconfounded: bool = False  # train on distances less the prior (appendix E.3)
     sees_futures: bool = False  # not in the paper: candidates' futures are further inputs
+    select_k: int | None = None  # choose the epoch for this many neighbours, and not the task's
     schedule: Schedule = field(default_factory=Schedule)
     precision: str = "auto"
 
@@ -79,10 +80,10 @@ class Learned:
             self._lists(history, phase.queries, phase.memory, pool)
             for phase, pool in zip(phases, pools, strict=True)
         )
-        hardware = Hardware.detect(self.precision)
+        hardware, k = Hardware.detect(self.precision), self.select_k or settings.k
         with one_thread():  # what is cached must not depend on who asked for it
             return train_reranker(
-                training, validation, supervision, settings.k, self.schedule, hardware, seed
+                training, validation, supervision, k, self.schedule, hardware, seed
             )
 
     def score(

@@ -22,7 +22,7 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
         parts = heading if isinstance(heading, tuple) else (heading,)
         if any(str(part).endswith("%") for part in parts):
             return 1
-        return 2 if any(str(part).endswith(("×", "(s)")) for part in parts) else 4
+        return 2 if any(str(part).endswith(("×", "(s)", "ms a query")) for part in parts) else 4
 
     cells = {name: [text(value, decimals(name)) for value in table[name]] for name in table}
     return pd.DataFrame(cells, table.index, table.columns)

@@ -1,5 +1,9 @@
-"""The paper's retrievers, under the names that result tables use."""
+"""The built-in retrievers, under the names that result tables use."""
 
+from dataclasses import replace
+
+from whm_core.guidance.guided import Guided
+from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.retriever import Retriever
 from whm_core.retrieval import similarity
 from whm_core.retrieval.learned import Learned
@@ -10,15 +14,17 @@ from whm_core.training import Schedule
 
 
 def paper_methods(
-    *names: str, max_epochs: int = 30, precision: str = "auto"
+    *names: str, max_epochs: int = 30, precision: str = "auto", select_k: int | None = None
 ) -> dict[str, Retriever]:
     """The named retrievers, or all of them."""
-    schedule = Schedule(max_epochs=max_epochs)
+    learned = Learned(
+        schedule=Schedule(max_epochs=max_epochs), precision=precision, select_k=select_k
+    )
     methods: dict[str, Retriever] = {
         "pattern": Pattern(),
         "prior": CandidatePrior(),
-        "learned": Learned(schedule=schedule, precision=precision),
-        "shuffled": Learned(shuffled=True, schedule=schedule, precision=precision),
+        "learned": learned,
+        "shuffled": replace(learned, shuffled=True),
         "raw_cosine": similarity.RAW_COSINE,
         "anchored_l2": similarity.ANCHORED_L2,
         "anchored_l2_in_pool": similarity.AnchoredL2InPool(),
@@ -27,3 +33,11 @@ def paper_methods(
         "pattern_context": similarity.PatternContext(),
     }
     return {name: methods[name] for name in names or methods}
+
+
+def guided_methods(*, max_windows: int = 200_000, precision: str = "auto") -> dict[str, Retriever]:
+    return {
+        "guided": Guided(max_windows=max_windows, precision=precision),
+        "guided_in_pool": Guided(in_pool=True, max_windows=max_windows, precision=precision),
+        "scenarios": Scenarios(max_windows=max_windows, precision=precision),
+    }

@@ -243,3 +243,31 @@ def robustness(comparisons: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> p
         "all three": pd.Series(holm(robust["p_value"].to_numpy()), robust.index),
     }
     return pd.DataFrame({"gain %": paper["gain_percent"]} | survives)[paper["low"] > 0]
+
+
+def leaderboard(
+    metrics: pd.DataFrame, comparisons: pd.DataFrame, name: str, scheme: str
+) -> pd.DataFrame:
+    """Every method on every task, best first, with the named method's gain over it."""
+    measures = "analog_mse", "forecast_mse", "crps", "range_coverage"
+    rows = {
+        label(rival): pd.DataFrame(
+            {METRIC_LABELS[m]: values(metrics, rival, m) for m in measures}
+        ).join(gains(comparisons, (rival, name), scheme))
+        for rival in full_names(metrics).unique()
+    }
+    return ranked(rows, METRIC_LABELS["analog_mse"])
+
+
+def gains(
+    comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
+) -> pd.DataFrame:
+    columns = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
+    return pair_rows(comparisons, pair, scheme, metric)[list(columns)].rename(columns=columns)
+
+
+def ranked(by_method: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
+    """Stack each method's rows. Tasks keep their order, and within one the least comes first."""
+    table = pd.concat(by_method, names=["method"]).reorder_levels([*TASK, "method"])
+    task = table.groupby(TASK, sort=False).ngroup()
+    return table.iloc[np.lexsort([table[column], task])]

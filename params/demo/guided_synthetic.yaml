@@ -1,0 +1,2 @@
+notebook: 07_guided_retrieval
+dataset: synthetic

@@ -1,0 +1,2 @@
+notebook: 08_your_retriever
+dataset: synthetic

@@ -1,0 +1,10 @@
+# Beyond the paper, on its queries and memory.
+notebook: 07_guided_retrieval
+dataset: ETTh1
+horizons: [24, 48, 96]
+seeds: [0, 1, 2]
+max_epochs: 30
+protocol: mechanism  # the authors' code, where it departs from their text
+max_windows: 200000
+interval_horizon: 48
+chronos: true

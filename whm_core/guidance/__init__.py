@@ -1,0 +1,1 @@
+"""Beyond the paper: retrieval that is steered by a forecast."""

@@ -1,0 +1,97 @@
+"""Scenarios: today's forecast, plus the surprises of times when the guide expected the same."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whm_core.guidance.crossfit import Forecaster, fit_guide, fit_one
+from whm_core.guidance.examples import choose_windows, make_examples
+from whm_core.guidance.guides import Network, Ridge
+from whm_core.guidance.inputs import LONG_PAST, describe
+from whm_core.protocol.guide import Guide
+from whm_core.protocol.randomness import query_uniforms
+from whm_core.protocol.retriever import History, Neighbours, Retrieve
+from whm_core.protocol.windows import Queries, Windows, pasts
+from whm_core.retrieval.search import Index
+
+_LEAST_SPREAD = 0.02  # in training stds: surprises are divided by the spread
+_SPREAD_WEIGHT = 2  # in the search, against the forecast's 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenarios:
+    """Unlike the paper's retrievers, it reads the calendar, a long past and an uncapped memory."""
+
+    guide: Guide | None = None  # None: a blend of a small network and a ridge regression
+    max_windows: int = 200_000  # that the guide learns from; those on the stride are the memory
+    random_surprises: bool = False  # a control: take any of the channel's, and do not search
+    precision: str = "auto"
+
+    batched = True
+    lookback = LONG_PAST
+
+    def fit(self, history: History, seed: int) -> Retrieve:
+        settings = history.settings
+        channel, anchor, count = choose_windows(history, self.max_windows, seed)
+        examples = make_examples(history, channel, anchor, LONG_PAST)
+        network = Network(huber=0.02, precision=self.precision, seed=seed)
+        guides: list[Guide] = [network, Ridge()] if self.guide is None else [self.guide]
+        forecaster, expected = fit_guide(guides, examples, power=1)
+        if expected is None:  # a pretrained guide is slow, so it is asked about the memory alone
+            examples = examples[:count]
+            expected = forecaster(examples.inputs, examples.unit)
+        surprise = examples.future - expected
+
+        # A second network learns how large a surprise to expect at each step.
+        sizes = fit_one(replace(network, passes=1.5), replace(examples, future=np.abs(surprise)))
+
+        def spread_of(inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
+            return Forecaster([(1, sizes)], settings.horizon)(inputs, unit).clip(0) + _LEAST_SPREAD
+
+        known, channel, anchor = examples[:count], channel[:count], anchor[:count]
+        memory = Windows(
+            channel=channel,
+            anchor=anchor,
+            time=anchor,
+            end=anchor + settings.horizon - 1,
+            past=pasts(history.values, channel, anchor, settings.lookback),
+            context=np.empty((count, 0), np.float32),
+            future=known.future,
+        )
+        spread = spread_of(known.inputs, known.unit)
+        shocks = surprise[:count] / spread
+        index = Index(memory, _keys(expected[:count], spread), by="distance", scope=settings.scope)
+        limits = _hard_limits(history.values)
+
+        def retrieve(queries: Queries) -> Neighbours:
+            described = describe(history, queries.past, queries.channel, queries.anchor)
+            forecast, spread = forecaster(*described), spread_of(*described)
+            if self.random_surprises:
+                chosen = _at_random(queries, memory, settings.k, seed)
+            else:
+                chosen = index.search(queries, _keys(forecast, spread), settings.k).index
+            paths = forecast[:, None] + spread[:, None] * shocks[chosen]
+            low, high = (limits[:, queries.channel] - queries.past[:, -1])[:, :, None, None]
+            return Neighbours(memory, chosen, paths.clip(low, high))
+
+        return retrieve
+
+
+def _keys(forecast: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return np.hstack([forecast, _SPREAD_WEIGHT * spread])
+
+
+def _hard_limits(values: np.ndarray) -> np.ndarray:
+    """Each channel's floor and ceiling: an extreme at which it often rests, as solar power at 0."""
+    extremes = np.array([values.min(axis=1), values.max(axis=1)])
+    rests = (values == extremes[:, :, None]).mean(axis=2) > 0.01
+    return np.where(rests, extremes, np.array([[-np.inf], [np.inf]], np.float32))
+
+
+def _at_random(queries: Queries, memory: Windows, k: int, seed: int) -> np.ndarray:
+    """One window from each k-th of the channel's history. The memory is in channel order."""
+    first, end = (
+        np.searchsorted(memory.channel, queries.channel, side) for side in ("left", "right")
+    )
+    edges = first[:, None] + np.arange(k + 1) * (end - first)[:, None] // k
+    return edges[:, :-1] + (query_uniforms(queries, seed, k) * np.diff(edges)).astype(int)
