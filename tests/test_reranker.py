@@ -16,7 +16,7 @@ from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.retrieval.reranker import listwise_losses, soft_targets
 from whm_core.studies.experiment import evaluate, make_tasks
-from whm_core.studies.methods import paper_methods
+from whm_core.studies.methods import guided_methods, paper_methods
 from whm_core.training import Hardware, Schedule, seeded, train
 
 
@@ -168,9 +168,9 @@ def test_training_learns_and_leaves_the_callers_random_state():
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("name", list(paper_methods()))
+@pytest.mark.parametrize("name", [*paper_methods(), *guided_methods()])
 def test_no_retriever_depends_on_the_batch_that_a_query_is_in(task, name):
-    retriever = paper_methods(max_epochs=2)[name]
+    retriever = (paper_methods(max_epochs=2) | guided_methods(max_windows=500))[name]
     whole = retrieve(retriever, task).index
     for rows in (slice(50, 51), slice(3, 19)):
         part = retrieve(retriever, replace(task, queries=task.queries[rows])).index

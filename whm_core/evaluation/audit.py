@@ -64,7 +64,8 @@ def _choices(
 ) -> pd.DataFrame:
     """For each query, which windows were chosen, and a summary of any paths made from them."""
     task = make_task(series, settings)
-    found = retrieve(retriever if hasattr(retriever, "fit") else retriever(series), task, seed)
+    is_built = hasattr(retriever, "fit") and not isinstance(retriever, type)
+    found = retrieve(retriever if is_built else retriever(series), task, seed)  # type: ignore
     parts = [found.memory.channel[found.index], found.memory.anchor[found.index]]
     if found.paths is not None:
         parts += [found.paths.mean(axis=1), found.paths.std(axis=1)]

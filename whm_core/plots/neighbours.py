@@ -36,5 +36,5 @@ def neighbours_figure(query: Windows, found: dict[str, Neighbours]) -> Figure:
         plot_neighbours(ax, query, neighbours, name)
     figure.suptitle("The query (black), its neighbours, and their AnalogFutureMSE", size="medium")
     figure.supxlabel("steps from the anchor (the future is shaded)", size="medium")
-    figure.supylabel("change from the last value (training std)", size="medium")
+    figure.supylabel("change (training std)", size="medium")
     return figure

@@ -23,7 +23,7 @@ def plot_fan(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> Non
     ax.plot(
         np.arange(-len(past), len(ahead)), [*past, *query.future[0]], color="black", linewidth=1.2
     )
-    ax.set_title(label(name))
+    ax.set(title=label(name), xlim=(-min(len(past), len(ahead)), len(ahead) - 1))
 
 
 def fan_figure(query: Windows, found: dict[str, Neighbours]) -> Figure:

@@ -58,7 +58,7 @@ def race(
     Returns per-query scores, and the timings as rows for `metrics.csv`, in processor time.
     """
     units = [partial(_timed_chronos, task, steps) for steps in sorted(contexts, reverse=True)]
-    units.insert(1, partial(_timed_retriever, task, name, retriever, seed))
+    units.insert(1, partial(timed, task, name, retriever, seed))
     finished = run_units(units, jobs=jobs, label="Timing")
     timings = [
         scores.iloc[0][["dataset", "horizon", "method", "variant"]].to_dict()
@@ -69,9 +69,8 @@ def race(
     return pd.concat([scores for scores, _ in finished]), pd.DataFrame(timings)
 
 
-def _timed_retriever(
-    task: Task, name: str, retriever: Retriever, seed: int
-) -> tuple[pd.DataFrame, dict]:
+def timed(task: Task, name: str, retriever: Retriever, seed: int) -> tuple[pd.DataFrame, dict]:
+    """Per-query scores, and what fitting and one query cost with an empty cache."""
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, WHM_CACHE_DIR=empty):
         started = time.process_time()
         fitted = retriever.fit(task.history, seed)

@@ -1,0 +1,26 @@
+"""Time fitting Guided beside one seed of Learned, on one core each. Run it on an idle machine."""
+
+import argparse
+from functools import partial
+
+from whm_core.data.load import load_series
+from whm_core.guidance.guided import Guided
+from whm_core.retrieval.learned import Learned
+from whm_core.studies.experiment import make_tasks
+from whm_core.studies.forecasts import timed
+from whm_core.workers import run_units
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dataset", default="Solar")
+    parser.add_argument("--horizons", type=int, nargs="+", default=[24, 48, 96])
+    options = parser.parse_args()
+    for task in make_tasks(load_series(options.dataset), options.horizons):
+        units = [partial(timed, task, "", retriever, 0) for retriever in (Learned(), Guided())]
+        learned, guided = (costs["fit_seconds"] for _, costs in run_units(units))
+        print(f"H = {task.settings.horizon}: Learned {learned:.1f} s, Guided {guided:.1f} s")
+
+
+if __name__ == "__main__":
+    main()
