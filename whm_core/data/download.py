@@ -17,6 +17,17 @@ def data_dirs() -> list[Path]:
     return [Path(chosen).expanduser(), default] if chosen else [default]
 
 
+def download_dir() -> Path:
+    """The first of the data folders, unless it is read-only."""
+    folders = data_dirs()
+    read_only = folders[0].exists() and not os.access(folders[0], os.W_OK)
+    return folders[-1 if read_only else 0]
+
+
+def offline() -> bool:
+    return os.environ.get("WHM_OFFLINE") == "1"
+
+
 def local_file(benchmark: Benchmark) -> Path | None:
     copies = (folder / path for folder in data_dirs() for path in benchmark.paths)
     return next((copy for copy in copies if copy.exists()), None)
@@ -26,20 +37,18 @@ def find_or_download(benchmark: Benchmark) -> Path:
     """A file that is already there is never replaced or deleted, whatever it holds."""
     if found := local_file(benchmark):
         return found
-    folders = data_dirs()
-    by_hand = f"Put a copy at {folders[0] / benchmark.paths[0]}"
+    by_hand = f"Put a copy at {data_dirs()[0] / benchmark.paths[0]}"
     if benchmark.url is None:
         raise DataUnavailable(
             f"{benchmark.name} was not found, and has no address of its own. {benchmark.credit}. "
             f"{by_hand}, with the date column first."
         )
-    if os.environ.get("WHM_OFFLINE") == "1":
+    if offline():
         raise DataUnavailable(
             f"{benchmark.name} was not found, and WHM_OFFLINE=1 forbids downloading it from "
             f"{benchmark.url}. {by_hand}."
         )
-    read_only = folders[0].exists() and not os.access(folders[0], os.W_OK)
-    target = folders[-1 if read_only else 0] / benchmark.paths[0]
+    target = download_dir() / benchmark.paths[0]
     with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
         import pooch
     try:
