@@ -19,7 +19,7 @@ lint: $(call needs,lint)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-paper reduced: $(call needs,chronos)
+paper reduced: $(call needs,chronos) $(call needs,finance)
 	$(BIN)/whm run $@
 
 lab: $(call needs,test)

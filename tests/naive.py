@@ -169,3 +169,19 @@ def block_means(differences, block, starts):
         sample = [x for start in replicate for x in differences[start : start + block]]
         means.append(statistics.fmean(sample[: len(differences)]))
     return means
+
+
+def stock_context(stock, spy, vix):
+    """The finance study's 16 features, from log prices that end today."""
+
+    def features(p, deviation):
+        def volatility(days):
+            return math.sqrt(252) * deviation(p[-n] - p[-n - 1] for n in range(1, days + 1))
+
+        momentum = [p[-1] - p[-1 - days] for days in (5, 20, 60)]
+        return *momentum, volatility(20), volatility(5) / volatility(20), p[-1] - max(p[-60:])
+
+    own, market = features(stock, statistics.pstdev), features(spy, statistics.stdev)
+    trend = max(-10, min(10, market[1] / (market[3] * math.sqrt(20 / 252))))
+    fear = vix[-1], vix[-1] - vix[-6], vix[-1] - vix[-21]
+    return [*own[:2], *own[3:], own[1] - market[1], *market, trend, *fear]

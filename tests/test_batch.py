@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from whm_core.batch import folders, publish
-from whm_core.batch.plan import parameter_files, plan, shipped_as
+from whm_core.batch.plan import parameter_files, plan, shipped_as, too_heavy
 from whm_core.batch.shipped import NOTEBOOKS, PARAMS
 from whm_core.cli import main
 from whm_core.errors import WhmError
@@ -69,10 +69,11 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 
 
 def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
-    overrides = {"horizons": "[12,36]", "keep_sentinels": "false"}
+    overrides = {"horizons": "[5,36]", "keep_sentinels": "false"}
     data, *studies = (job.parameters for job in plan(parameter_files(["demo"]), overrides))
     assert not hasattr(data, "horizons")
-    assert all(study.horizons == [12, 36] and study.keep_sentinels is False for study in studies)
+    assert all(study.horizons == [5, 36] for study in studies)
+    assert studies[0].keep_sentinels is False
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,20 @@ def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
 def test_only_unchanged_settings_count_as_the_papers(override, expected):
     (job,) = plan([PARAMS / "paper/confirmatory_solar.yaml"], override)
     assert shipped_as(job.parameters) == ("paper/confirmatory_solar" if expected else None)
+
+
+def test_a_heavy_file_runs_only_when_named_or_on_a_gpu(monkeypatch):
+    jobs = plan(parameter_files(["paper"]), {})
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert [job.name for job in too_heavy(jobs, ["paper"])] == ["finance_sp500_complete"]
+    assert too_heavy(jobs, ["params/paper/finance_sp500_complete.yaml"]) == []
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert too_heavy(jobs, ["paper"]) == []
+
+
+def test_tickers_stay_text():
+    (job,) = plan([PARAMS / "paper/finance_sp500.yaml"], {"tickers": "[ON, NO, 0700]"})
+    assert job.parameters.tickers == ["ON", "NO", "0700"]
 
 
 def papermill(folder, *arguments):

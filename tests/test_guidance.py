@@ -98,10 +98,11 @@ def test_scenarios_work_at_any_frequency(series, settings, step):
 
 
 def test_a_guide_learns_from_distinct_windows_that_end_within_the_history(task):
-    channel, anchor, on_stride = choose_windows(task.history, 500, 0)
+    windows = choose_windows(task.history, 500, 0)
+    channel, anchor, on_stride = windows.channel, windows.anchor, windows.on_stride
     assert len(set(zip(channel, anchor, strict=True))) == 500
     assert ((anchor - 24) % 5 == 0).tolist() == [True] * on_stride + [False] * (500 - on_stride)
-    examples, values = make_examples(task.history, channel, anchor, 24), task.history.values
+    examples, values = make_examples(task.history, windows, 24), task.history.values
     for row in range(0, 500, 50):
         own, t = values[channel[row]], anchor[row]
         np.testing.assert_allclose(examples.future[row], own[t : t + 8] - own[t - 1])

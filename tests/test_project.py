@@ -31,7 +31,7 @@ MAY_IMPORT = {
 def test_imports_run_one_way(room):
     nodes = (
         node
-        for path in (PACKAGE / room).glob("*.py")
+        for path in (PACKAGE / room).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
     )
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

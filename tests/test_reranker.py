@@ -14,10 +14,10 @@ from whm_core.retrieval import learned, network
 from whm_core.retrieval.learned import Learned, shuffled_order
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.pattern import pattern_pool
-from whm_core.retrieval.reranker import listwise_losses, soft_targets
+from whm_core.retrieval.reranker import listwise_lesson, soft_targets
 from whm_core.studies.experiment import evaluate, make_tasks
 from whm_core.studies.methods import guided_methods, paper_methods
-from whm_core.training import Hardware, Schedule, seeded, train
+from whm_core.training import Hardware, Lesson, Schedule, epochs_of, seeded, train
 
 
 def random_case(seed, queries=3, pool=5, extra=0):
@@ -64,11 +64,11 @@ def test_the_loss_and_its_gradient_match_the_slow_twin_with_dropout(
     lists, model, distance = random_case(0, queries=20)
     features = PairFeatures(lists, "cpu", reused=True)
     kept, gelu = [], network.functional.gelu
-    monkeypatch.setattr(torch, "randperm", torch.arange)
     monkeypatch.setattr(network.functional, "gelu", lambda h: kept.append(h > -1000) or gelu(h))
+    targets = soft_targets(distance, lists.similarity)
     with seeded(0):
-        (loss,) = listwise_losses(
-            model, [(features, soft_targets(distance))], 128, Hardware("cpu", precision, "")
+        loss = listwise_lesson(features, targets, Hardware("cpu", precision, "")).loss(
+            model, torch.arange(20)
         )
     for mask in kept:
         assert mask.float().mean() == pytest.approx(0.9, abs=0.015)
@@ -94,10 +94,51 @@ def test_the_residual_starts_at_a_tenth():
     assert torch.nn.functional.softplus(Reranker(29).scale).item() == pytest.approx(0.1)
 
 
-def test_an_epoch_keeps_its_last_short_batch():
-    lists, model, distance = random_case(0, queries=170)
-    lesson = PairFeatures(lists, "cpu", reused=True), soft_targets(distance)
-    assert len(list(listwise_losses(model, [lesson] * 2, 128, Hardware("cpu", "float32", "")))) == 4
+def test_padding_in_a_short_pool_changes_neither_the_loss_nor_the_gradient():
+    lists, model, distance = random_case(0, pool=8)
+    lists.similarity[:, 5:] = -np.inf
+    short = replace(lists, index=lists.index[:, :5], similarity=lists.similarity[:, :5])
+    results = []
+    for each in (lists, short):
+        features = PairFeatures(each, "cpu", reused=False)
+        targets = soft_targets(distance[:, : features.pool_size], each.similarity)
+        lesson = listwise_lesson(features, targets, Hardware("cpu", "float32", ""))
+        loss = lesson.loss(model.eval(), torch.arange(3))
+        results.append((loss, *torch.autograd.grad(loss, model.first.weight)))
+    torch.testing.assert_close(*results)
+    assert (model.score(PairFeatures(lists, "cpu", reused=False))[:, 5:] < -1e6).all()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "batches", "same_rows"),
+    [
+        (Schedule(), [128, 42], True),
+        (Schedule(sample=130), [128, 2], False),
+        (Schedule(sample=130, fresh_samples=False), [128, 2], True),
+    ],
+)
+def test_an_epoch_takes_each_row_once_and_keeps_its_short_batch(schedule, batches, same_rows):
+    with seeded(0):
+        epoch = epochs_of(None, [Lesson(170, lambda model, rows: rows)], schedule)
+        first, second = (list(epoch(number)) for number in (0, 1))
+    assert list(map(len, first)) == batches
+    first, second = (torch.cat(rows).tolist() for rows in (first, second))
+    assert len(set(first)) == len(first)
+    assert first != second
+    assert (set(first) == set(second)) == same_rows
+
+
+def test_the_rate_halves_on_a_plateau():
+    model, seen = torch.nn.Linear(1, 1), []
+    schedule = Schedule(halve_after=2, weight_decay=0)
+    train(
+        model,
+        lambda epoch: [model.bias.sum()],
+        schedule,
+        validate=lambda: seen.append(model.bias.item()) or 1,
+    )
+    # Under a constant gradient, each of Adam's steps is as long as the rate.
+    assert -np.diff(seen) == pytest.approx([1e-3] * 3 + [5e-4] * 3, rel=1e-3)
 
 
 def test_training_stops_after_its_patience_and_restores_the_best_epoch():

@@ -72,6 +72,27 @@ def test_too_few_candidates_is_an_error_and_not_padding(task):
         pattern_pool(task.queries, task.history.memory[:4], task.settings)
 
 
+def test_a_short_pool_is_padded_only_when_that_is_allowed(task):
+    queries, memory = task.queries[:3], task.history.memory[:6]
+    pool = pattern_pool(queries, memory, replace(task.settings, min_pool=4))
+    assert np.isfinite(pool.score).sum(axis=1).tolist() == [6, 6, 6]
+    favouring_padding = np.broadcast_to(np.arange(20.0), (3, 20))
+    np.testing.assert_array_equal(pool.best(favouring_padding, 4), pool.index[:, [5, 4, 3, 2]])
+
+
+@pytest.mark.parametrize("by", ["dot", "distance"])
+@pytest.mark.parametrize("kind", ["distinct", "tied", "offset"])
+def test_screening_a_large_memory_changes_nothing(task, monkeypatch, by, kind):
+    rng, memory = np.random.default_rng(0), task.history.memory[np.zeros(7001, int)]
+    keys = rng.normal(size=(7001 + len(task.queries), 4))
+    keys = {"distinct": keys, "tied": keys.round(), "offset": keys + 300}[kind].astype(np.float32)
+    assert search.worth_screening(7001, 5)
+    index = search.Index(memory, keys[:7001], by=by, scope="cross")
+    screened = index.search(task.queries, keys[7001:], 5)
+    monkeypatch.setattr(search, "worth_screening", lambda windows, size: False)
+    np.testing.assert_array_equal(screened.index, index.search(task.queries, keys[7001:], 5).index)
+
+
 def test_a_flat_past_scores_zero_and_takes_the_first_windows(task):
     flat = replace(task.queries[:1], past=np.full((1, 24), 2, np.float32))
     pool = pattern_pool(flat, task.history.memory, task.settings)

@@ -37,6 +37,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--jobs", type=int, metavar="N", help="worker processes; default: one a core")
     run.add_argument(
+        "--heavy",
+        action="store_true",
+        help="without a GPU, also run a folder's heavy files, which take hours",
+    )
+    run.add_argument(
         "-p",
         dest="overrides",
         nargs=2,
@@ -49,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from whm_core.batch.plan import parameter_files, plan
+    from whm_core.batch.plan import parameter_files, plan, too_heavy
 
     files = parameter_files(options.params)
     jobs = plan(files, dict(options.overrides), workers=options.jobs)
@@ -60,7 +65,10 @@ def _run(options: argparse.Namespace) -> int:
 
     from whm_core.batch.runner import run_jobs
 
-    failures = run_jobs(jobs, results)
+    skipped = [] if options.heavy else too_heavy(jobs, options.params)
+    failures = run_jobs([job for job in jobs if job not in skipped], results)
+    for job in skipped:
+        print(f"Not run: {job.name} would take a CPU hours. Name its file, or add --heavy.")
     if (results / "index.html").exists():
         print(f"Report: {results / 'index.html'}")
     if failures:

@@ -1,14 +1,18 @@
 """The one training loop, with early stopping."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from whm_core.errors import WhmError
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,9 @@ class Schedule:
     patience: int = 6
     min_gain: float = 1e-10
     max_gradient_norm: float = 5.0
+    halve_after: int | None = None  # halve the rate after more than this many epochs with no gain
+    sample: int | None = None  # an epoch takes only this many rows of each set, in a random order
+    fresh_samples: bool = True  # whether the refit draws them anew each epoch
 
 
 @dataclass(frozen=True)
@@ -73,9 +80,10 @@ def train(
     weights = list(model.parameters())
     optimiser = torch.optim.AdamW(weights, weight_decay=schedule.weight_decay, fused=True)
     errors: list[float] = []
+    rate = schedule.learning_rate
     best_error, best_count, best_state = math.inf, 0, {}
     for epoch in range(schedule.max_epochs):
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate_factor(epoch)
+        optimiser.param_groups[0]["lr"] = rate * rate_factor(epoch)
         model.train()
         for loss in losses(epoch):
             optimiser.zero_grad()
@@ -93,6 +101,73 @@ def train(
             best_state = {name: value.clone() for name, value in model.state_dict().items()}
         elif len(errors) - best_count >= schedule.patience:
             break
+        elif schedule.halve_after and (len(errors) - best_count) % (schedule.halve_after + 1) == 0:
+            rate = max(rate / 2, 1e-5)
     if validate is not None:
         model.load_state_dict(best_state)
     return errors[:best_count]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A set of rows to learn from, and the model's loss on any batch of them."""
+
+    size: int
+    loss: Callable[[Any, Tensor], Tensor]
+
+
+def select_and_refit(
+    build: Callable[[], Model],
+    select: Lesson,
+    error: Callable[[Model], float],
+    refit: Sequence[Lesson],
+    schedule: Schedule,
+    seed: int,
+) -> dict[str, Any]:
+    """Choose the epoch count on validation, then train afresh for that long on every lesson.
+
+    Returns the weights of the "selected" and the "refit" model, and the validation "errors".
+    """
+    with seeded(seed):
+        selected = build()
+        losses = epochs_of(selected, [select], replace(schedule, fresh_samples=False))
+        errors = train(selected, losses, schedule, validate=lambda: error(selected))
+    with seeded(seed):
+        final = build()
+        train(final, epochs_of(final, refit, schedule), replace(schedule, max_epochs=len(errors)))
+    return {"selected": weights_of(selected), "refit": weights_of(final), "errors": errors}
+
+
+def epochs_of(
+    model: nn.Module, lessons: Sequence[Lesson], schedule: Schedule
+) -> Callable[[int], Iterator[Tensor]]:
+    """The losses for `train`: each epoch is a shuffled pass over each lesson in turn."""
+    rows = [torch.arange(lesson.size) for lesson in lessons]
+    if schedule.sample and not schedule.fresh_samples:
+        rows = [torch.randperm(lesson.size)[: schedule.sample] for lesson in lessons]
+
+    def losses(epoch: int) -> Iterator[Tensor]:
+        turns = torch.randperm(len(lessons)).tolist() if schedule.sample else range(len(lessons))
+        for turn in turns:
+            shuffled = rows[turn][torch.randperm(len(rows[turn]))[: schedule.sample]]
+            for batch in shuffled.split(schedule.batch_size):
+                yield lessons[turn].loss(model, batch)
+
+    return losses
+
+
+def weights_of(model: nn.Module) -> np.ndarray:
+    """A model's whole state as one array, which the cache can store."""
+    return torch.cat([part.flatten().float() for part in model.state_dict().values()]).cpu().numpy()
+
+
+def restored(build: Callable[[], Model], weights: np.ndarray) -> Model:
+    """A model with the state that `weights_of` gave, ready to predict."""
+    with seeded(0):  # building draws numbers that the caller's stream must not lose
+        model = build()
+    state = list(model.state_dict().values())
+    for part, stored in zip(
+        state, torch.tensor(weights).split([p.numel() for p in state]), strict=True
+    ):
+        part.copy_(stored.view_as(part))
+    return model.eval()

@@ -2,17 +2,18 @@
 
 import ast
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 import yaml
 from pydantic import AfterValidator, Field, StrictBool
 
-from whm_core.data.catalog import dataset_name
+from whm_core.data.catalog import MARKETS, dataset_name
 from whm_core.errors import WhmError, suggest
 
 
-def _distinct(values: list[int]) -> list[int]:
+def _distinct(values: list) -> list:
     if len(set(values)) < len(values):
         raise ValueError("each value may appear only once")
     return values
@@ -22,7 +23,9 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 Whole = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 Counts = Annotated[list[Count], Field(min_length=1), AfterValidator(_distinct)]
 Seeds = Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)]
-_TEXT = ("notebook", "dataset", "output_dir")
+DirectModel = Literal["linear", "mlp", "mlp_local", "dlinear", "patchtst", "itransformer"]
+Ablation = Annotated[str, Field(pattern=r"^(local|global|full)_context_m[1-9]\d*$")]
+_TEXT = ("notebook", "dataset", "output_dir", "price_file")
 
 
 class Parameters(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
@@ -70,7 +73,8 @@ def _parse(name: str, value: Any) -> Any:
     if name in _TEXT or not isinstance(value, str):
         return value
     try:
-        return yaml.safe_load(value)
+        # YAML would take the ticker ON for a boolean.
+        return yaml.load(value, yaml.BaseLoader if name == "tickers" else yaml.SafeLoader)
     except yaml.YAMLError:
         return value
 
@@ -91,16 +95,13 @@ class Data(OnDataset, frozen=True):
     study = "data"
 
 
-class Experiment(OnDataset, frozen=True):
+class Study(OnDataset, frozen=True):
     horizons: Counts
     seeds: Seeds
-    lookback: Annotated[int, Field(ge=12, strict=True)]
     pool_size: Count
     k: Count
     max_epochs: Count
     precision: Literal["auto", "float32", "bfloat16"]
-    protocol: Literal["confirmatory", "mechanism"]
-    keep_sentinels: StrictBool
     significance: Literal["robust", "paper"]
     jobs: Count | None
 
@@ -114,11 +115,6 @@ class Experiment(OnDataset, frozen=True):
         return self
 
     @property
-    def task(self) -> dict[str, Any]:
-        """Keywords for `make_tasks`."""
-        return self.model_dump(include={"lookback", "pool_size", "k", "protocol"})
-
-    @property
     def training(self) -> dict[str, Any]:
         """Keywords for `paper_methods`."""
         return self.model_dump(include={"max_epochs", "precision"})
@@ -127,6 +123,26 @@ class Experiment(OnDataset, frozen=True):
     def units(self) -> dict[str, Any]:
         """Keywords for `evaluate`."""
         return self.model_dump(include={"seeds", "jobs"})
+
+
+class Experiment(Study, frozen=True):
+    lookback: Annotated[int, Field(ge=12, strict=True)]
+    protocol: Literal["confirmatory", "mechanism"]
+    keep_sentinels: StrictBool
+
+    @property
+    def task(self) -> dict[str, Any]:
+        """Keywords for `make_tasks`."""
+        return self.model_dump(include={"lookback", "pool_size", "k", "protocol"})
+
+
+class WithGuides(Study, frozen=True):
+    max_windows: Annotated[int, Field(ge=100, strict=True)]
+
+    @property
+    def guides(self) -> dict[str, Any]:
+        """Keywords for `guided_methods`."""
+        return self.model_dump(include={"max_windows", "precision"})
 
 
 class Mechanism(Experiment, frozen=True):
@@ -143,18 +159,12 @@ class Similarities(Experiment, frozen=True):
     study = "similarities"
 
 
-class BeyondThePaper(Experiment, frozen=True):
+class BeyondThePaper(Experiment, WithGuides, frozen=True):
     holdout: Literal["test", "validation"]
-    max_windows: Annotated[int, Field(ge=100, strict=True)]
 
     @property
     def task(self) -> dict[str, Any]:
         return super().task | {"holdout": self.holdout}
-
-    @property
-    def guides(self) -> dict[str, Any]:
-        """Keywords for `guided_methods`."""
-        return self.model_dump(include={"max_windows", "precision"})
 
 
 class GuidedRetrieval(BeyondThePaper, frozen=True):
@@ -173,6 +183,39 @@ class YourRetriever(BeyondThePaper, frozen=True):
     study = "retriever"
 
 
+class Finance(WithGuides, frozen=True):
+    study = "finance"
+    dataset: Annotated[str, AfterValidator(partial(dataset_name, known=MARKETS))]
+    tickers: Annotated[list[str], Field(min_length=1)] | None
+    price_file: str | None
+    split_years: Annotated[Counts, Field(min_length=3, max_length=3), AfterValidator(sorted)]
+    gap_check_rows: Count | None
+    direct_models: Annotated[list[DirectModel], AfterValidator(_distinct)]
+    ablations: Annotated[list[Ablation], AfterValidator(_distinct)]
+    ablation_horizon: Count
+    risk_queries: Whole
+    heavy: StrictBool
+
+    @pydantic.model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.ablations and self.ablation_horizon not in self.horizons:
+            raise ValueError('ablation_horizon must be one of horizons, unless ablations is "[]".')
+        if self.risk_queries and self.pool_size < 50:
+            raise ValueError("Risk takes 50 neighbours: raise pool_size, or set risk_queries to 0.")
+        return self
+
+    @property
+    def task(self) -> dict[str, Any]:
+        """Keywords for `cross_stock_task`."""
+        return self.model_dump(include={"split_years", "gap_check_rows", "pool_size", "k"})
+
+    @property
+    def ablation_settings(self) -> dict[str, tuple[str, int]]:
+        """Each ablation's context and pool size."""
+        parts = {name: name.split("_context_m") for name in self.ablations}
+        return {name: (context, int(size)) for name, (context, size) in parts.items()}
+
+
 class Report(Parameters, frozen=True):
     study = "report"
 
@@ -182,6 +225,7 @@ BY_NOTEBOOK: dict[str, type[Parameters]] = {
     "02_mechanism_study": Mechanism,
     "03_confirmatory_suite": Confirmatory,
     "04_alternative_similarities": Similarities,
+    "05_finance_case_study": Finance,
     "07_guided_retrieval": GuidedRetrieval,
     "08_your_retriever": YourRetriever,
     "10_report": Report,

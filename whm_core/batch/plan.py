@@ -91,6 +91,19 @@ def _read(file: Path) -> dict[str, Any]:
     return values
 
 
+def too_heavy(jobs: Iterable[Job], arguments: Iterable[str]) -> list[Job]:
+    """The heavy jobs that came in with a folder, if there is no GPU for them."""
+    named = {Path(argument).stem for argument in arguments}
+    heavy = [
+        job for job in jobs if getattr(job.parameters, "heavy", False) and job.name not in named
+    ]
+    if not heavy:
+        return []
+    import torch
+
+    return [] if torch.cuda.is_available() else heavy
+
+
 def shipped_jobs(tier: str) -> list[Job]:
     return plan(parameter_files([tier]), {})
 
@@ -99,7 +112,7 @@ def shipped_as(parameters: Parameters) -> str | None:
     """The shipped file, as "tier/name", that has these settings for these or other horizons."""
 
     def essence(some: Parameters) -> dict[str, Any]:
-        return some.model_dump(exclude={"output_dir", "jobs", "horizons"})
+        return some.model_dump(exclude={"output_dir", "jobs", "horizons", "heavy"})
 
     for tier in TIERS:
         for job in shipped_jobs(tier):

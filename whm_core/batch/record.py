@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from whm_core.data.prices.market import Market
     from whm_core.data.series import Series
 
 
@@ -49,7 +50,7 @@ class Run:
         return Image(self._figures[name][1]["png"], alt=caption)
 
     def finish(
-        self, series: Series, *, scores: DataFrame | None = None, **tables: DataFrame
+        self, series: Series | Market, *, scores: DataFrame | None = None, **tables: DataFrame
     ) -> None:
         """Write the per-query `scores`, and any of `metrics`, `seeds` and `comparisons`."""
         folders.clear(self.folder, folders.RESULTS)

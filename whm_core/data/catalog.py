@@ -18,6 +18,7 @@ _ETT = (
 )
 
 SYNTHETIC = ("synthetic", "synthetic_cycle", "synthetic_walk")
+MARKETS = ("SP500", "synthetic_market")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,9 +113,9 @@ BENCHMARKS = {
 DATASETS = (*BENCHMARKS, *SYNTHETIC)
 
 
-def dataset_name(name: str) -> str:
+def dataset_name(name: str, *, known: tuple[str, ...] = DATASETS) -> str:
     """A data set's name as results spell it, from any capitalisation."""
-    for known in DATASETS:
-        if known.lower() == name.lower():
-            return known
-    raise WhmError(f"There is no data set {name!r}. {suggest(name, DATASETS)}")
+    for spelling in known:
+        if spelling.lower() == name.lower():
+            return spelling
+    raise WhmError(f"There is no data set {name!r}. {suggest(name, known)}")

@@ -11,7 +11,6 @@ from whm_core.errors import WhmError, suggest
 from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
 from whm_core.evaluation.names import full_names
 
-PAPER_BLOCK = 10
 # Whether each scheme takes long blocks, and whether it resamples the seeds.
 SCHEMES = {
     "paper": (False, False),
@@ -22,9 +21,16 @@ SCHEMES = {
 
 
 def compare(
-    scores: pd.DataFrame, pairs: Iterable[tuple[str, str]], *, metric: str = "analog_mse"
+    scores: pd.DataFrame,
+    pairs: Iterable[tuple[str, str]],
+    *,
+    metric: str = "analog_mse",
+    block: int = 10,
 ) -> pd.DataFrame:
-    """Test each (baseline, method) under every scheme: at each horizon, and as their "mean"."""
+    """Test each (baseline, method) under every scheme: at each horizon, and as their "mean".
+
+    `block` is the paper's block length, in anchors.
+    """
     rows, pairs = [], list(pairs)
     for dataset, table in scores.groupby("dataset", sort=False):
         by_name = dict(iter(table.groupby(full_names(table), sort=False)))
@@ -45,7 +51,9 @@ def compare(
             groups = {str(horizon): [horizon] for horizon in baseline} | {"mean": list(baseline)}
             for name, horizons in groups.items():
                 sides = [(baseline[horizon][1], method[horizon][1]) for horizon in horizons]
-                rows += [labels | {"horizon": name} | row for row in _test(sides, max(horizons))]
+                rows += [
+                    labels | {"horizon": name} | row for row in _test(sides, max(horizons), block)
+                ]
     table = pd.DataFrame(rows)
     table.insert(1, "horizon", table.pop("horizon"))
     return table
@@ -62,7 +70,9 @@ def _by_horizon(scores: pd.DataFrame, metric: str) -> dict[int, tuple[str, pd.Da
     return found
 
 
-def _test(sides: Sequence[tuple[pd.DataFrame, pd.DataFrame]], horizon: int) -> list[dict]:
+def _test(
+    sides: Sequence[tuple[pd.DataFrame, pd.DataFrame]], horizon: int, paper_block: int
+) -> list[dict]:
     times = np.unique(np.concatenate([baseline.index for baseline, _ in sides]))
     if len(times) < 8:
         raise WhmError(f"An interval needs at least 8 anchors, and there are {len(times)}.")
@@ -74,7 +84,7 @@ def _test(sides: Sequence[tuple[pd.DataFrame, pd.DataFrame]], horizon: int) -> l
     overlap = math.ceil(horizon / np.median(np.diff(times)))  # anchors that share a future's steps
     rows = []
     for scheme, (long, seeds) in SCHEMES.items():
-        block = 2 * max(PAPER_BLOCK, overlap) if long else PAPER_BLOCK
+        block = 2 * max(paper_block, overlap) if long else paper_block
         block = min(block, len(times) // 4)  # fewer blocks would make every replicate alike
         difference = paired_bootstrap(paired, block=block, resample_seeds=seeds)
         rows.append({"scheme": scheme, "block": block, "n": len(times)} | asdict(difference))

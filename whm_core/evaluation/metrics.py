@@ -15,6 +15,12 @@ def forecast_mse(paths: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.square(paths.mean(axis=1) - truth).mean(axis=1)
 
 
+def point_scores(paths: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
+    """The paths' mean as a forecast: over all steps, and at the last."""
+    terminal = np.abs(paths[:, :, -1].mean(axis=1) - truth[:, -1])
+    return {"forecast_mse": forecast_mse(paths, truth), "terminal_mae": terminal}
+
+
 def ndcg(pool_distance: np.ndarray, places: np.ndarray) -> np.ndarray:
     """NDCG@K of the candidates at `places` in each query's pool, best first."""
     centred = pool_distance - pool_distance.mean(axis=1, keepdims=True)

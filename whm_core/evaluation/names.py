@@ -1,5 +1,7 @@
 """How methods are named: "method" or "method/variant" in code, and a label for readers."""
 
+import re
+
 import pandas as pd
 
 _LABELS = {
@@ -21,7 +23,20 @@ _LABELS = {
     "scenarios": "Scenarios",
     "guide": "Guide alone",
     "chronos": "Chronos-Bolt",
-    "zero": "No change",
+    "zero": "Zero",
+    "low_volatility": "Low volatility",
+    "quiet_futures": "Quiet futures",
+    "trend": "Trend",
+    "linear": "Linear",
+    "mlp": "MLP",
+    "mlp_local": "MLP+Local",
+    "dlinear": "DLinear",
+    "patchtst": "PatchTST",
+    "itransformer": "iTransformer",
+    "shrinkage": "Shrinkage",
+    "gated": "Gated",
+    "historical": "Historical simulation",
+    "ewma": "EWMA",
     "yours": "Your rule",
 }
 
@@ -32,6 +47,7 @@ def full_names(table: pd.DataFrame) -> pd.Series:
 
 
 def label(name: str) -> str:
-    method, _, variant = name.partition("/")
+    """The variants that only say which queries were scored are left to a table's caption."""
+    method, _, variant = re.sub("/(wide|common|all_queries)($|_)", "/", name).partition("/")
     text = _LABELS.get(method, method)
     return f"{text} ({variant.replace('_', ' ')})" if variant else text

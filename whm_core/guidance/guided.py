@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whm_core.guidance.crossfit import fit_guide
-from whm_core.guidance.examples import choose_windows, make_examples
+from whm_core.guidance.examples import Anchors, choose_windows, make_examples
 from whm_core.guidance.guides import Network, Ridge
 from whm_core.guidance.inputs import describe
 from whm_core.protocol.guide import Guide
@@ -50,13 +50,15 @@ class Guided:
     def forecaster(self, history: History, seed: int) -> Callable[[Queries], np.ndarray]:
         """The guide's own forecast of each query's future, from the task's lookback alone."""
         if self.paper_windows:
-            asked = history.train.queries, history.validation.queries
-            channel, anchor = np.hstack([[queries.channel, queries.anchor] for queries in asked])
+            windows = Anchors.of(history.train.queries, history.validation.queries)
         else:
-            channel, anchor, _ = choose_windows(history, self.max_windows, seed)
-        examples = make_examples(history, channel, anchor, history.settings.lookback)
-        default: list[Guide] = [Network(precision=self.precision, seed=seed), Ridge()]
+            windows = choose_windows(history, self.max_windows, seed)
+        examples = make_examples(history, windows, history.settings.lookback)
+        default: list[Guide] = [
+            Network(huber=history.scale, precision=self.precision, seed=seed),
+            Ridge(),
+        ]
         forecast, _ = fit_guide(default if self.guide is None else [self.guide], examples, power=2)
         return lambda queries: forecast(
-            *describe(history, queries.past, queries.channel, queries.anchor)
+            *describe(history, queries.past, queries.channel, queries.time)
         )

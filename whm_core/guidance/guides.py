@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
-from whm_core.training import Hardware, Schedule, seeded, train
+from whm_core.training import Hardware, Schedule, restored, seeded, train, weights_of
 from whm_core.workers import one_thread
 
 _WIDTH = 256
@@ -51,9 +51,9 @@ class Network:
             trained = _train_network(
                 inputs, futures, weight, steps, self.huber, hardware, self.seed
             )
-        with seeded(0):
-            self._model = _layers(inputs.shape[1], futures.shape[1])
-        nn.utils.vector_to_parameters(torch.tensor(trained["weights"]), self._model.parameters())
+        self._model = restored(
+            lambda: _layers(inputs.shape[1], futures.shape[1]), trained["weights"]
+        )
         return self
 
     @torch.inference_mode()
@@ -101,7 +101,7 @@ def _train_network(
     with seeded(seed):
         model = _layers(x.shape[1], y.shape[1]).to(hardware.device)
         train(model, losses, schedule, rate_factor=warm_up_then_decay)
-    return {"weights": nn.utils.parameters_to_vector(model.parameters()).numpy(force=True)}
+    return {"weights": weights_of(model)}
 
 
 class NoChange:

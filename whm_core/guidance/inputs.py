@@ -10,22 +10,23 @@ _CLOCKS = np.array([_DAY, _DAY / 2, _DAY / 3, _DAY / 4, 7 * _DAY, 3.5 * _DAY])
 
 
 def describe(
-    history: History, past: np.ndarray, channel: np.ndarray, anchor: np.ndarray
+    history: History, past: np.ndarray, channel: np.ndarray, time: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A guide's inputs, and the unit that they and its forecast are in.
 
     A past longer than the task's lookback also brings in its cycles and the calendar.
     """
+    past = past / history.scale
     lookback, change = history.settings.lookback, past - past[:, -1:]
     unit = np.sqrt(np.square(change[:, -lookback:]).mean(axis=1, keepdims=True)) + 0.05
     levels = np.column_stack([past[:, -1], past[:, -lookback:].mean(axis=1)])
     columns = [change[:, -lookback:] / unit, np.arcsinh(levels), np.log(unit)]
     if past.shape[1] > lookback:
-        angles = 2 * np.pi * history.calendar[anchor, None] / _CLOCKS
+        angles = 2 * np.pi * history.calendar[time, None] / _CLOCKS
         columns += [np.arcsinh(cycle / unit) for cycle in _cycles(history, change)]
         columns += [np.log(volatility(past)) / 2 + 1, np.sin(angles), np.cos(angles)]
     columns.append(channel[:, None] == np.arange(len(history.values)))
-    return np.hstack(columns, dtype=np.float32), unit
+    return np.hstack(columns, dtype=np.float32), unit * history.scale
 
 
 def volatility(past: np.ndarray) -> np.ndarray:

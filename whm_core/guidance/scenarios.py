@@ -32,9 +32,9 @@ class Scenarios:
 
     def fit(self, history: History, seed: int) -> Retrieve:
         settings = history.settings
-        channel, anchor, count = choose_windows(history, self.max_windows, seed)
-        examples = make_examples(history, channel, anchor, LONG_PAST)
-        network = Network(huber=0.02, precision=self.precision, seed=seed)
+        windows = choose_windows(history, self.max_windows, seed)
+        examples, count = make_examples(history, windows, LONG_PAST), windows.on_stride
+        network = Network(huber=0.02 * history.scale, precision=self.precision, seed=seed)
         guides: list[Guide] = [network, Ridge()] if self.guide is None else [self.guide]
         forecaster, expected = fit_guide(guides, examples, power=1)
         if expected is None:  # a pretrained guide is slow, so it is asked about the memory alone
@@ -46,14 +46,17 @@ class Scenarios:
         sizes = fit_one(replace(network, passes=1.5), replace(examples, future=np.abs(surprise)))
 
         def spread_of(inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
-            return Forecaster([(1, sizes)], settings.horizon)(inputs, unit).clip(0) + _LEAST_SPREAD
+            return (
+                Forecaster([(1, sizes)], settings.horizon)(inputs, unit).clip(0)
+                + _LEAST_SPREAD * history.scale
+            )
 
-        known, channel, anchor = examples[:count], channel[:count], anchor[:count]
+        known, channel, anchor = examples[:count], windows.channel[:count], windows.anchor[:count]
         memory = Windows(
             channel=channel,
             anchor=anchor,
-            time=anchor,
-            end=anchor + settings.horizon - 1,
+            time=windows.time[:count],
+            end=windows.end[:count],
             past=pasts(history.values, channel, anchor, settings.lookback),
             context=np.empty((count, 0), np.float32),
             future=known.future,
@@ -64,7 +67,7 @@ class Scenarios:
         limits = _hard_limits(history.values)
 
         def retrieve(queries: Queries) -> Neighbours:
-            described = describe(history, queries.past, queries.channel, queries.anchor)
+            described = describe(history, queries.past, queries.channel, queries.time)
             forecast, spread = forecaster(*described), spread_of(*described)
             if self.random_surprises:
                 chosen = _at_random(queries, memory, settings.k, seed)

@@ -29,12 +29,14 @@ def plot_neighbours(ax: Axes, query: Windows, neighbours: Neighbours, name: str)
     ax.set(title=f"{label(name)}: {error:.3g}", xlim=(-lookback, horizon - 1))
 
 
-def neighbours_figure(query: Windows, found: dict[str, Neighbours]) -> Figure:
+def neighbours_figure(
+    query: Windows, found: dict[str, Neighbours], *, unit: str = "training std"
+) -> Figure:
     columns = 2 if len(found) == 4 else 3
     figure, axes = panels(len(found), columns=columns, height=2.6, sharex=True, sharey=True)
     for ax, (name, neighbours) in zip(axes, found.items(), strict=True):
         plot_neighbours(ax, query, neighbours, name)
     figure.suptitle("The query (black), its neighbours, and their AnalogFutureMSE", size="medium")
     figure.supxlabel("steps from the anchor (the future is shaded)", size="medium")
-    figure.supylabel("change (training std)", size="medium")
+    figure.supylabel(f"change ({unit})", size="medium")
     return figure

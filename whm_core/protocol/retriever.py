@@ -28,9 +28,11 @@ class History:
     validation: Phase
     values: np.ndarray  # (channels, rows), standardised
     train_end: int  # the first validation row
-    calendar: np.ndarray  # seconds since 1970 for each row, test rows too: it is known ahead
+    calendar: np.ndarray  # seconds since 1970 for each time, test times too: it is known ahead
     train_mean_future: np.ndarray  # (channels, horizon), over the training queries
     mean_future: np.ndarray  # the same, over training and validation queries
+    scale: float = 1  # the size of a large move, where values are not standardised
+    aligned: bool = True  # False: each channel counts its own rows, and `values` ends in NaN
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ class Settings:
     stride: int = 8
     pool_size: int = 100
     k: int = 10
+    min_pool: int | None = None  # accept a pool as short as this; None: it must be full
+    search_depth: int = 0  # search this deep and cut, so that several pool sizes share one search
+    pattern: Literal["centred", "from_start"] = "centred"  # what a past is measured from
     scope: Literal["same", "cross"] = "same"  # the channels that a query may retrieve from
     target: Literal["fixed", "local", "floored"] = "fixed"  # what futures are divided by
     split: tuple[int, int] | None = None  # ends of training and validation; None: 70% and 80%

@@ -23,6 +23,7 @@ class Task:
     """One data set at one horizon. A retriever is handed `history` and `ask()`, never the task."""
 
     dataset: str
+    variant: str  # names the task's setting in result tables
     channels: tuple[str, ...]
     history: History
     queries: Windows
@@ -92,10 +93,7 @@ def make_task(series: Series, settings: Settings) -> Task:
         )
 
     def mean_future(members: np.ndarray) -> np.ndarray:
-        total = np.zeros((len(channels), horizon))
-        np.add.at(total, channel[members], future(members))
-        count = np.bincount(channel[members], minlength=len(channels))
-        return (total / np.maximum(count, 1)[:, None]).astype(np.float32)
+        return channel_means(future(members), channel[members], len(channels))
 
     sets = [cut(members) for members in capped]
     scale = RobustScaler.fit(sets[0].context)
@@ -113,8 +111,21 @@ def make_task(series: Series, settings: Settings) -> Task:
         mean_future=mean_future(np.concatenate([asked[1], asked[3]])),
     )
     return Task(
-        dataset=series.name, channels=channels, history=history, queries=sets[5], values=values
+        dataset=series.name,
+        variant=settings.variant,
+        channels=channels,
+        history=history,
+        queries=sets[5],
+        values=values,
     )
+
+
+def channel_means(future: np.ndarray, channel: np.ndarray, channels: int) -> np.ndarray:
+    """Each channel's mean future, or no change for a channel that has none."""
+    total = np.zeros((channels, future.shape[1]))
+    np.add.at(total, channel, future)
+    count = np.bincount(channel, minlength=channels)
+    return (total / np.maximum(count, 1)[:, None]).astype(np.float32)
 
 
 def _standardise(

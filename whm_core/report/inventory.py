@@ -41,6 +41,7 @@ def missing_table(results: Results) -> pd.DataFrame:
         found = horizons_run.get(f"paper/{job.name}")
         if found is None or not wanted <= found:
             why = "not run into this folder" if found is None else "run at only some horizons"
+            why += "; it takes a CPU hours" * getattr(job.parameters, "heavy", False)
             why = rows.pop(job.name, (why,))[0]
             missing[job.name] = why, f"whm run params/paper/{job.name}.yaml"
     table = [(name, *row) for name, row in (rows | missing).items()]

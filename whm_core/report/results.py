@@ -34,7 +34,7 @@ class StoredRun:
     @property
     def standing(self) -> str:
         """Only a run of "paper" standing may be judged against the paper."""
-        if (origin := self.record["data"]["origin"]) != "published":
+        if (origin := self.record["data"]["origin"]) not in ("published", "snapshot"):
             return f"{origin} data"
         return "paper" if (self.record["shipped_as"] or "").startswith("paper/") else "reduced"
 

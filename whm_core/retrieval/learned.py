@@ -1,12 +1,13 @@
 """Learned, and its control Shuffled Future: the reranker as a retriever."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from whm_core.cache import Arrays
 from whm_core.protocol.context import RobustScaler
-from whm_core.protocol.retriever import History, Phase, Retrieve
+from whm_core.protocol.retriever import History, Retrieve
 from whm_core.protocol.windows import Queries, Windows, mean_squared_difference
 from whm_core.retrieval.network import Lists
 from whm_core.retrieval.pattern import pattern_pool, rerank
@@ -36,6 +37,7 @@ class Learned:
     shuffled: bool = False  # train on other queries' futures
     deconfounded: bool = False  # train on distances less the prior (appendix E.3)
     sees_futures: bool = False  # not in the paper: candidates' futures are further inputs
+    select_on: Literal["analog_mse", "forecast_mse"] = "analog_mse"  # what chooses the epoch
     select_k: int | None = None  # choose the epoch for this many neighbours, and not the task's
     schedule: Schedule = field(default_factory=Schedule)
     precision: str = "auto"
@@ -53,31 +55,39 @@ class Learned:
         settings, phases = history.settings, (history.train, history.validation)
         pools = [pattern_pool(phase.queries, phase.memory, settings) for phase in phases]
 
-        def true_distance(phase: Phase, pool: Pool) -> np.ndarray:
-            return mean_squared_difference(phase.queries.future, phase.memory.future, pool.index)
+        def distances(number: int, order: np.ndarray | slice = slice(None)) -> np.ndarray:
+            queries, memory = phases[number].queries, phases[number].memory
+            return mean_squared_difference(
+                queries.future[order], memory.future, pools[number].index
+            )
+
+        true = [distances(0), distances(1)]
 
         def lesson(number: int, stream: int, mean_future: np.ndarray) -> np.ndarray:
-            phase, pool = phases[number], pools[number]
+            phase, distance = phases[number], true[number]
             if self.shuffled:
                 rng = np.random.default_rng(stream + seed)
-                order = shuffled_order(phase.queries.channel, settings.shuffle, rng)
-                distance = true_distance(Phase(phase.memory, phase.queries[order]), pool)
-            else:
-                distance = true_distance(phase, pool)
+                distance = distances(
+                    number, shuffled_order(phase.queries.channel, settings.shuffle, rng)
+                )
             if self.deconfounded:
-                distance -= prior_distance(mean_future, phase.queries, phase.memory, pool)
+                return distance - prior_distance(
+                    mean_future, phase.queries, phase.memory, pools[number]
+                )
             return distance
 
+        futures = history.validation.queries.future, history.validation.memory.future
         supervision = Supervision(
             select=lesson(0, 100_000, history.train_mean_future),
-            judge=true_distance(phases[1], pools[1]),
+            judge=true[1],
             refit=(
                 lesson(0, 200_000, history.mean_future),
                 lesson(1, 300_000, history.mean_future),
             ),
+            judge_futures=futures if self.select_on == "forecast_mse" else None,
         )
         training, validation = (
-            self._lists(history, phase.queries, phase.memory, pool)
+            self.lists(history, phase.queries, phase.memory, pool)
             for phase, pool in zip(phases, pools, strict=True)
         )
         hardware, k = Hardware.detect(self.precision), self.select_k or settings.k
@@ -89,10 +99,10 @@ class Learned:
     def score(
         self, weights: np.ndarray, history: History, queries: Queries, memory: Windows, pool: Pool
     ) -> np.ndarray:
-        lists = self._lists(history, queries, memory, pool)
+        lists = self.lists(history, queries, memory, pool)
         return score_lists(weights, lists, Hardware.detect().device)
 
-    def _lists(self, history: History, queries: Queries, memory: Windows, pool: Pool) -> Lists:
+    def lists(self, history: History, queries: Queries, memory: Windows, pool: Pool) -> Lists:
         described = memory.context
         if self.sees_futures:
             scale = RobustScaler.fit(history.train.memory.future)

@@ -20,7 +20,7 @@ class Lists:
     query_context: np.ndarray  # (queries, features)
     memory_context: np.ndarray  # (windows, features); further columns describe the candidate alone
     index: np.ndarray  # (queries, pool) rows of the memory
-    similarity: np.ndarray  # (queries, pool)
+    similarity: np.ndarray  # (queries, pool); −∞ in the places that pad a short pool
 
     @property
     def width(self) -> int:
@@ -36,9 +36,11 @@ class PairFeatures:
     def __init__(self, lists: Lists, device: str, *, reused: bool) -> None:
         self._query = torch.tensor(lists.query_context, device=device)
         self._memory = torch.tensor(lists.memory_context, device=device)
-        self._index = torch.tensor(lists.index, device=device, dtype=torch.int64)
-        self._similarity = torch.tensor(lists.similarity, device=device)
+        self._index = torch.as_tensor(lists.index, device=device)
+        self._similarity = torch.as_tensor(lists.similarity, device=device)
+        self._padded = bool(np.isneginf(lists.similarity[:, -1]).any())
         self._tail = torch.eye(1, 16 - lists.width % 16, device=device)
+        self.pool_size = lists.index.shape[1]
         keep = reused and lists.index.size * lists.width <= _FEATURES_KEPT
         self._kept = self._make(torch.arange(len(self))) if keep else None
 
@@ -49,12 +51,18 @@ class PairFeatures:
         rows = rows.to(self._index.device)
         return self._make(rows) if self._kept is None else self._kept.index_select(0, rows)
 
+    def mask(self, scores: Tensor, rows: Tensor) -> Tensor:
+        """Put padding below every real candidate. It stays finite, or its zero weight gives NaN."""
+        return (
+            scores.masked_fill(self._similarity[rows].isneginf(), -1e9) if self._padded else scores
+        )
+
     def _make(self, rows: Tensor) -> Tensor:
         candidate = functional.embedding(self._index[rows], self._memory)
         query = self._query[rows, None].expand(-1, candidate.shape[1], -1)
         gap = query - candidate[..., : query.shape[2]]
         tail = self._tail.expand(*candidate.shape[:2], -1)
-        similarity = self._similarity[rows, :, None]
+        similarity = self._similarity[rows, :, None].nan_to_num(neginf=0)
         return torch.cat([similarity, query, candidate, gap, gap.abs(), tail], dim=2)
 
 
@@ -115,9 +123,11 @@ class Reranker(nn.Module):
         self.eval()
         count = len(features)
         rows = torch.arange(count + -count % _SCORING_BATCH).clamp(max=count - 1)
+        scores = torch.empty(count, features.pool_size)
         with torch.backends.cudnn.flags(enabled=False):  # cuDNN would round to TF32
-            scores = [self(features[batch]) for batch in rows.split(_SCORING_BATCH)]
-        return torch.cat(scores)[:count].cpu().numpy()
+            for batch in rows.split(_SCORING_BATCH):
+                scores[batch] = features.mask(self(features[batch]), batch).cpu()
+        return scores.numpy()
 
 
 def _convolve(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -1,7 +1,7 @@
 """Pattern: Pearson correlation of pasts. Its best M windows are the pool that others rerank."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,21 +17,40 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), EPSILON)
 
 
-def pattern_keys(past: np.ndarray) -> np.ndarray:
+def pattern_keys(past: np.ndarray, pattern: str = "centred") -> np.ndarray:
+    if pattern == "from_start":
+        return unit_length(past[:, 1:] - past[:, :1])
     return unit_length(past - past.mean(axis=1, keepdims=True))
 
 
 def pattern_pool(queries: Queries, memory: Windows, settings: Settings) -> Pool:
-    if isinstance(queries, Windows):
-        queries = queries.without_futures()
-    return Pool(**_pattern_pool(queries, memory, settings.scope, settings.pool_size))
+    # Contexts and futures play no part, so tasks that differ only in those share one search.
+    asked = Queries(
+        channel=queries.channel,
+        anchor=queries.anchor,
+        time=queries.time,
+        past=queries.past,
+        context=np.empty(0),
+    )
+    memory = replace(memory, context=np.empty(0), future=np.empty(0))
+    size = settings.pool_size
+    found = _pattern_pool(
+        asked,
+        memory,
+        settings.scope,
+        settings.pattern,
+        max(size, settings.search_depth),
+        settings.min_pool,
+    )
+    return Pool(*(np.ascontiguousarray(found[name][:, :size]) for name in ("index", "score")))
 
 
 @cached
-def _pattern_pool(queries: Queries, memory: Windows, scope: str, size: int) -> Arrays:
-    index = Index(memory, pattern_keys(memory.past), by="dot", scope=scope)
-    pool = index.search(queries, pattern_keys(queries.past), size)
-    return {"index": pool.index.astype(np.int32), "score": pool.score}
+def _pattern_pool(
+    queries: Queries, memory: Windows, scope: str, pattern: str, size: int, at_least: int | None
+) -> Arrays:
+    index = Index(memory, pattern_keys(memory.past, pattern), by="dot", scope=scope)
+    return vars(index.search(queries, pattern_keys(queries.past, pattern), size, at_least=at_least))
 
 
 def rerank(history: History, score: Callable[[Queries, Pool], np.ndarray]) -> Retrieve:

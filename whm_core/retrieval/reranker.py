@@ -1,7 +1,7 @@
 """Training the reranker on futures: the listwise loss and the two phases (appendix C.2)."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from whm_core.cache import Arrays, cached
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.search import top
-from whm_core.training import Hardware, Schedule, seeded, train
+from whm_core.training import Hardware, Lesson, Schedule, restored, select_and_refit
 
 _TEMPERATURE = 0.5
 
@@ -22,30 +22,36 @@ class Supervision:
     select: np.ndarray  # phase A learns from these, on the training queries
     judge: np.ndarray  # and chooses its epoch by these, on the validation queries
     refit: tuple[np.ndarray, np.ndarray]  # phase B learns from both sets of queries
+    # The validation queries' and memory's futures, to choose the epoch by ForecastMSE instead.
+    judge_futures: tuple[np.ndarray, np.ndarray] | None = None
 
 
-def standardise(values: np.ndarray) -> np.ndarray:
-    """Within each pool."""
-    spread = np.maximum(values.std(axis=1, keepdims=True), 1e-6)
-    return (values - values.mean(axis=1, keepdims=True)) / spread
+def standardise(values: np.ndarray, real: np.ndarray | bool = True) -> np.ndarray:
+    """Within each pool, over its real candidates."""
+    spread = np.maximum(values.std(axis=1, keepdims=True, where=real), 1e-6)
+    return (values - values.mean(axis=1, keepdims=True, where=real)) / spread
 
 
-def soft_targets(distance: np.ndarray) -> Tensor:
-    """Equation 6."""
-    return torch.softmax(torch.tensor(-standardise(distance) / _TEMPERATURE), dim=1)
+def soft_targets(distance: np.ndarray, similarity: np.ndarray) -> Tensor:
+    """Equation 6. The places that pad a short pool get no weight."""
+    targets = torch.empty(distance.shape)
+    for start in range(0, len(distance), 4096):
+        rows = slice(start, start + 4096)
+        real = np.isfinite(similarity[rows])
+        logits = -standardise(distance[rows], True if real.all() else real) / _TEMPERATURE
+        targets[rows] = torch.softmax(torch.tensor(np.where(real, logits, -np.inf)), dim=1)
+    return targets
 
 
-def listwise_losses(
-    model: Reranker,
-    lessons: Sequence[tuple[PairFeatures, Tensor]],
-    batch_size: int,
-    hardware: Hardware,
-) -> Iterator[Tensor]:
-    """One epoch of equation 7: a shuffled pass over each set of queries in turn."""
-    for features, targets in lessons:
-        for rows in torch.randperm(len(features)).to(hardware.device).split(batch_size):
-            scores = model(features[rows], hardware.dtype)
-            yield torch.nn.functional.cross_entropy(scores, targets.index_select(0, rows))
+def listwise_lesson(features: PairFeatures, targets: Tensor, hardware: Hardware) -> Lesson:
+    """Equation 7."""
+
+    def loss(model: Reranker, rows: Tensor) -> Tensor:
+        scores = features.mask(model(features[rows], hardware.dtype), rows)
+        wanted = targets.index_select(0, rows).to(hardware.device)
+        return torch.nn.functional.cross_entropy(scores, wanted)
+
+    return Lesson(len(features), loss)
 
 
 @cached
@@ -59,39 +65,35 @@ def train_reranker(
     seed: int,
 ) -> Arrays:
     """The weights of the "selected" and the "refit" network, and the validation "errors"."""
-    features = [
-        PairFeatures(lists, hardware.device, reused=True) for lists in (training, validation)
-    ]
+    sets = training, validation
+    features = [PairFeatures(lists, hardware.device, reused=True) for lists in sets]
 
-    def run(distances: Sequence[np.ndarray], epochs: int, *, select: bool) -> tuple[Reranker, list]:
-        targets = [soft_targets(distance).to(hardware.device) for distance in distances]
-        lessons = list(zip(features, targets, strict=False))
+    def lesson(number: int, distance: np.ndarray) -> Lesson:
+        targets = soft_targets(distance, sets[number].similarity)
+        return listwise_lesson(features[number], targets, hardware)
 
-        def validation_error() -> float:
-            chosen = top(model.score(features[1]), k)
+    def validation_error(model: Reranker) -> float:
+        chosen = top(model.score(features[1]), k)
+        if supervision.judge_futures is None:
             return float(np.take_along_axis(supervision.judge, chosen, axis=1).mean(dtype=float))
+        truth, known = supervision.judge_futures
+        forecast = known[np.take_along_axis(validation.index, chosen, axis=1)].mean(axis=1)
+        return float(np.square(forecast - truth).mean(dtype=float))
 
-        with seeded(seed):
-            model = Reranker(training.width).to(hardware.device)
-            return model, train(
-                model,
-                lambda epoch: listwise_losses(model, lessons, schedule.batch_size, hardware),
-                replace(schedule, max_epochs=epochs),
-                validate=validation_error if select else None,
-            )
-
-    selected, errors = run([supervision.select], schedule.max_epochs, select=True)
-    refit, _ = run(supervision.refit, len(errors), select=False)
-    flatten = torch.nn.utils.parameters_to_vector
-    return {
-        "selected": flatten(selected.parameters()).numpy(force=True),
-        "refit": flatten(refit.parameters()).numpy(force=True),
-        "errors": errors,
-    }
+    refit = [lesson(number, distance) for number, distance in enumerate(supervision.refit)]
+    select = (
+        refit[0] if supervision.select is supervision.refit[0] else lesson(0, supervision.select)
+    )
+    return select_and_refit(
+        lambda: Reranker(training.width).to(hardware.device),
+        select,
+        validation_error,
+        refit,
+        schedule,
+        seed,
+    )
 
 
 def score_lists(weights: np.ndarray, lists: Lists, device: str) -> np.ndarray:
-    with seeded(0):  # building a network draws numbers that the caller's stream must not lose
-        model = Reranker(lists.width)
-    torch.nn.utils.vector_to_parameters(torch.tensor(weights), model.parameters())
-    return model.to(device).score(PairFeatures(lists, device, reused=False))
+    model = restored(partial(Reranker, lists.width), weights).to(device)
+    return model.score(PairFeatures(lists, device, reused=False))

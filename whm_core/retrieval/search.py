@@ -6,22 +6,29 @@ import numpy as np
 
 from whm_core.errors import WhmError
 from whm_core.protocol.windows import Queries, Windows, admissible
+from whm_core.retrieval.screening import Screen, worth_screening
 
 _SCORES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Each query's candidates, best first."""
+    """Each query's candidates, best first. A short pool repeats its best, with a score of −∞."""
 
     index: np.ndarray  # (queries, size) rows of the memory
     score: np.ndarray
 
     def best(self, score: np.ndarray, k: int) -> np.ndarray:
         """The memory rows of the k candidates that another score ranks highest."""
-        by_number = np.argsort(self.index, axis=1)
-        chosen = top(np.take_along_axis(score, by_number, axis=1), k)
-        return np.take_along_axis(self.index, np.take_along_axis(by_number, chosen, axis=1), axis=1)
+        best = np.empty((len(score), k), self.index.dtype)
+        for rows in _batches(np.arange(len(score)), _SCORES_AT_ONCE // score.shape[1]):
+            by_number = np.argsort(self.index[rows], axis=1)
+            real = np.where(np.isneginf(self.score[rows]), -np.inf, score[rows])
+            places = np.take_along_axis(
+                by_number, top(np.take_along_axis(real, by_number, axis=1), k), axis=1
+            )
+            best[rows] = np.take_along_axis(self.index[rows], places, axis=1)
+        return best
 
 
 def top(scores: np.ndarray, count: int) -> np.ndarray:
@@ -51,30 +58,48 @@ class Index:
             group: (rows, keys[rows], memory.end[rows]) for group, rows in self._split(memory)
         }
 
-    def search(self, queries: Queries, keys: np.ndarray, size: int) -> Pool:
+    def search(
+        self, queries: Queries, keys: np.ndarray, size: int, *, at_least: int | None = None
+    ) -> Pool:
+        """Too few admissible windows is an error, unless there are `at_least` so many."""
         shape = len(queries), size
-        pool = Pool(np.empty(shape, np.int64), np.empty(shape, np.float32))
+        pool = Pool(np.empty(shape, np.int32), np.full(shape, -np.inf, np.float32))
         for group, asking in self._split(queries):
             rows, memory_keys, ends = self._groups.get(group, (asking[:0], keys[:0], asking[:0]))
-            earliest = queries.time[asking].min()
-            if (available := np.count_nonzero(admissible(earliest, ends))) < size:
+            earliest, needed = queries.time[asking].min(), at_least or size
+            if (available := np.count_nonzero(admissible(earliest, ends))) < needed:
                 where = f"channel {group}" if self._scope == "same" else "any channel"
                 raise WhmError(
                     f"The query at row {earliest} has {available} admissible windows in {where}, "
-                    f"fewer than the {size} asked for. Use more rows, a shorter stride or a "
+                    f"fewer than the {needed} asked for. Use more rows, a shorter stride or a "
                     "smaller pool."
                 )
-            memory_keys = self._widen(memory_keys, memory=True)
-            chunk = max(1, _SCORES_AT_ONCE // len(rows))
-            for batch in np.split(asking, range(chunk, len(asking), chunk)):
+            memory_keys, count = self._widen(memory_keys, memory=True), min(size, len(rows))
+            if available == len(rows) and len(asking) >= 64 and worth_screening(len(rows), size):
+                asking = self._search_screened(asking, keys, Screen(memory_keys), rows, pool)
+            for batch in _batches(asking, _SCORES_AT_ONCE // len(rows)):
                 # Summed in float64 and then rounded, a score does not depend on its batch.
                 scores = (self._widen(keys[batch], memory=False) @ memory_keys.T).astype(np.float32)
                 if available < len(rows):
                     scores[~admissible(queries.time[batch, None], ends)] = -np.inf
-                columns = top(scores, size)
-                pool.index[batch] = rows[columns]
-                pool.score[batch] = np.take_along_axis(scores, columns, axis=1)
+                columns = top(scores, count)
+                pool.index[batch, :count] = rows[columns]
+                pool.score[batch, :count] = np.take_along_axis(scores, columns, axis=1)
+        np.copyto(pool.index, pool.index[:, :1], where=np.isneginf(pool.score))
         return pool
+
+    def _search_screened(
+        self, asking: np.ndarray, keys: np.ndarray, screen: Screen, rows: np.ndarray, pool: Pool
+    ) -> np.ndarray:
+        """Fill in the pools, and return the queries whose shortlists cannot be proved complete."""
+        doubtful, size = [], pool.index.shape[1]
+        for batch in _batches(asking, 256):
+            windows, scores, bound = screen.shortlist(self._widen(keys[batch], memory=False), size)
+            columns = top(scores, size)
+            pool.index[batch] = rows[np.take_along_axis(windows, columns, axis=1)]
+            pool.score[batch] = np.take_along_axis(scores, columns, axis=1)
+            doubtful.append(batch[pool.score[batch, -1] <= bound])
+        return np.concatenate(doubtful)
 
     def _widen(self, keys: np.ndarray, *, memory: bool) -> np.ndarray:
         """Keys whose dot product is the score: −‖q − m‖² = [2q, −‖q‖², −1] · [m, 1, ‖m‖²]."""
@@ -90,3 +115,8 @@ class Index:
         order = np.argsort(group, kind="stable")
         names, starts = np.unique(group[order], return_index=True)
         return list(zip(names.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    size = max(1, size)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

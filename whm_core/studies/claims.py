@@ -1,6 +1,6 @@
 """The ledger: each claim in `claims.yaml`, judged against the runs that may speak to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,7 +84,7 @@ def _figures(
             continue
         near = abs(ours - theirs) <= max(absolute, relative * theirs)
         what = f"{label(row.name)} {METRIC_LABELS.get(row.metric, row.metric)}"
-        note = f"{what} is {ours:.4f} against {theirs:.4f} ({100 * (ours / theirs - 1):+.1f}%)"
+        note = f"{what} is {ours:.4g} against {theirs:.4g} ({100 * (ours / theirs - 1):+.1f}%)"
         yield Finding(
             row.dataset, row.horizon, bool(near or 1 / factor <= ours / theirs <= factor), note
         )
@@ -95,11 +95,15 @@ def _each_task(
     pair: tuple[str, str],
     expected: dict[str, Any],
     judge: Callable[[Any, Any], tuple[bool, str]],
+    metric: str = "analog_mse",
+    horizons: Sequence[object] = HORIZONS,
 ) -> Iterator[Finding]:
-    rows = {row.Index: row for row in pair_rows(comparisons, pair, "paper").itertuples()}
+    rows = {row.Index: row for row in pair_rows(comparisons, pair, "paper", metric).itertuples()}
     for dataset, wanted in expected.items():
         for horizon, want in zip(
-            HORIZONS, [wanted] * 3 if isinstance(wanted, str) else wanted, strict=True
+            map(str, horizons),
+            [wanted] * len(horizons) if isinstance(wanted, str) else wanted,
+            strict=True,
         ):
             if row := rows.get((dataset, horizon)):
                 agrees, note = judge(row, want)
@@ -109,15 +113,15 @@ def _each_task(
 
 
 def _outcomes(
-    comparisons: pd.DataFrame, baseline: str, method: str, expected: dict[str, Any]
+    comparisons: pd.DataFrame, baseline: str, method: str, expected: dict[str, Any], **scope: Any
 ) -> Iterator[Finding]:
     def judge(row: Any, outcome: str) -> tuple[bool, str]:
         return _OUTCOMES[outcome](row), (
             f"the paper finds {label(method)} {outcome} than {label(baseline)}; we find a gain of "
-            f"{row.gain_percent:+.1f}%, with the difference in [{row.low:.4f}, {row.high:.4f}]"
+            f"{row.gain_percent:+.1f}%, with the difference in [{row.low:.3g}, {row.high:.3g}]"
         )
 
-    return _each_task(comparisons, (baseline, method), expected, judge)
+    return _each_task(comparisons, (baseline, method), expected, judge, **scope)
 
 
 def _intervals(

@@ -180,3 +180,55 @@
   where: Appendix H.2
   outcomes:
     - {baseline: pattern/cross_local, method: learned/cross_local, expected: {Electricity: better, Traffic: better}}
+
+# The finance study. Its outcomes name their own horizons and metric.
+- says: Pattern on the S&P 500, from the same stock and from all
+  where: Table 9
+  figures: {method: [pattern], variant: [same, cross], metric: [analog_mse, forecast_mse, terminal_mae], relative: 0.002}
+- says: Learned's forecast errors on the S&P 500
+  where: Tables 9, 10
+  figures: {method: [learned], variant: [same, cross, all_queries], metric: [forecast_mse, terminal_mae], relative: 0.01}
+- says: Learned's AnalogFutureMSE on the S&P 500
+  where: Table 9
+  figures: {method: [learned], variant: [same, cross], metric: [analog_mse], relative: 0.05}
+- says: Across stocks, Learned forecasts better than Pattern
+  where: Section 5.6
+  outcomes:
+    - {baseline: pattern/cross, method: learned/cross, metric: forecast_mse, horizons: [1, 5, 20], expected: {SP500: better}}
+- says: Other stocks' histories give Learned a significant further gain
+  where: Appendix F.2
+  outcomes:
+    - {baseline: learned/same, method: learned/cross, metric: forecast_mse, horizons: [1, 5, 20], expected: {SP500: significantly better}}
+- says: The no-change forecast's error
+  where: Table 10
+  figures: {method: [zero], variant: [all_queries], metric: [forecast_mse], relative: 0.002}
+- says: MLP+Local's error at H = 20
+  where: Table 10
+  figures: {method: [mlp_local], variant: [all_queries], metric: [forecast_mse], relative: 0.01}
+- says: Retrieval stays behind the direct forecaster that the paper names as best
+  where: Table 10
+  outcomes:
+    - {baseline: zero/all_queries, method: learned/all_queries, metric: forecast_mse, horizons: [1, 5], expected: {SP500: worse}}
+    - {baseline: mlp_local/all_queries, method: learned/all_queries, metric: forecast_mse, horizons: [20], expected: {SP500: worse}}
+- says: The errors after shrinkage and gating (both are our reading)
+  where: Table 18
+  figures: {method: [shrinkage, gated], variant: [all_queries], metric: [forecast_mse], relative: 0.01}
+- says: Shrinkage and gating both improve on the plain mean (our reading)
+  where: Table 18
+  outcomes:
+    - {baseline: learned/all_queries, method: shrinkage/all_queries, metric: forecast_mse, horizons: [1, 5, 20], expected: {SP500: better}}
+    - {baseline: learned/all_queries, method: gated/all_queries, metric: forecast_mse, horizons: [1, 5, 20], expected: {SP500: better}}
+- says: The errors for other pool sizes and contexts
+  where: Appendix K.1
+  figures:
+    method: [learned]
+    variant: [full_context_m50, full_context_m100, full_context_m200, full_context_m500, full_context_m1000, global_context_m500, local_context_m500]
+    metric: [forecast_mse]
+    relative: 0.01
+- says: The hand-crafted reranker's error on the S&P 500
+  where: Appendix K.1
+  figures: {method: [handcrafted], variant: [cross], metric: [forecast_mse], relative: 0.01}
+- says: A pool of 500 is not significantly better than one of 100
+  where: Appendix H.1
+  outcomes:
+    - {baseline: learned/cross, method: learned/local_context_m500, metric: forecast_mse, horizons: [5], expected: {SP500: not significantly better}}

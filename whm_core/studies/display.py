@@ -11,6 +11,8 @@ from whm_core.evaluation.regimes import diagnose_regimes
 def formatted(table: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text: percentages to one decimal, other numbers to the paper's four."""
 
+    usual = table.attrs.get("decimals", 4)
+
     def text(value: object, decimals: int) -> str:
         if pd.isna(value):
             return "–"
@@ -22,7 +24,7 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
         parts = heading if isinstance(heading, tuple) else (heading,)
         if any(str(part).endswith("%") for part in parts):
             return 1
-        return 2 if any(str(part).endswith(("×", "(s)", "ms a query")) for part in parts) else 4
+        return 2 if any(str(part).endswith(("×", "(s)", "ms a query")) for part in parts) else usual
 
     cells = {name: [text(value, decimals(name)) for value in table[name]] for name in table}
     return pd.DataFrame(cells, table.index, table.columns)

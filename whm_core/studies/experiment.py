@@ -1,6 +1,6 @@
 """Running retrievers on tasks: one unit of work for each (task, method, seed)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,8 @@ from whm_core.protocol.windows import mean_squared_difference
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.workers import run_units
 
+Scorer = Callable[[Task, Neighbours], dict[str, np.ndarray]]
+
 
 def make_tasks(series: Series, horizons: Iterable[int], **changes: Any) -> list[Task]:
     """A task for each horizon, under the paper's settings with any of them changed by name."""
@@ -30,13 +32,14 @@ def evaluate(
     *,
     seeds: Sequence[int] = (0,),
     jobs: int | None = None,
+    scorer: Scorer | None = None,
 ) -> pd.DataFrame:
     """Scores with one row for each task, method, seed and test query.
 
     A retriever is named "method", or "method/variant".
     """
     units = [
-        partial(_run_and_score, task, name, retriever, seed)
+        partial(_run_and_score, task, name, retriever, seed, scorer or score_neighbours)
         for task in tasks
         for name, retriever in retrievers.items()
         for seed in (seeds if getattr(retriever, "seeded", True) else seeds[:1])
@@ -44,8 +47,15 @@ def evaluate(
     return pd.concat(run_units(units, jobs=jobs, label="Retrieving"), ignore_index=True)
 
 
-def _run_and_score(task: Task, name: str, retriever: Retriever, seed: int) -> pd.DataFrame:
-    return score_table(task, name, seed, score_neighbours(task, retrieve(retriever, task, seed)))
+def _run_and_score(
+    task: Task, name: str, retriever: Retriever, seed: int, scorer: Scorer
+) -> pd.DataFrame:
+    return score_table(task, name, seed, scorer(task, retrieve(retriever, task, seed)))
+
+
+def queries_fingerprint(task: Task) -> str:
+    """Scores can be paired only if this agrees. It covers the data, the lookback and the caps."""
+    return digest((task.queries.anchor, task.queries.past, task.queries.future))[:12]
 
 
 def score_table(task: Task, name: str, seed: int, scores: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -55,10 +65,9 @@ def score_table(task: Task, name: str, seed: int, scores: dict[str, np.ndarray])
         "dataset": task.dataset,
         "horizon": task.settings.horizon,
         "method": method,
-        "variant": "_".join(filter(None, [task.settings.variant, variant])),
+        "variant": "_".join(filter(None, [task.variant, variant])),
         "seed": seed,
-        # Scores can be paired only if this agrees: it covers the data, the lookback and the caps.
-        "queries": digest((queries.anchor, queries.past, queries.future))[:12],
+        "queries": queries_fingerprint(task),
         "channel": queries.channel.astype(np.int32),
         "time": queries.time,
     }
@@ -74,7 +83,7 @@ def score_neighbours(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray
     pool = pattern_pool(task.queries, neighbours.memory, task.settings)
     found = neighbours.index[:, :, None] == pool.index[:, None]
     in_pool = found.any(axis=2)
-    if not in_pool.all():  # the two ranking metrics are defined only within the pool
+    if not in_pool.all() or np.isneginf(pool.score).any():  # ranking needs a whole pool to rank
         return scores | {"pool_coverage": in_pool.mean(axis=1)}
     distance = mean_squared_difference(truth, neighbours.memory.future, pool.index)
     places = found.argmax(axis=2)

@@ -72,7 +72,7 @@ def interval_scores(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: st
     measures = {"pinball": "pinball", "crps": "CRPS", "coverage_80": "80% coverage"}
     measures |= {"query_ms": "ms a query", "fit_seconds": "fit (s)"}
     rows = {
-        label(name.replace(f"/{WIDE}_", "/").removesuffix(f"/{WIDE}")): pd.DataFrame(
+        label(name): pd.DataFrame(
             {heading: values(metrics, name, metric) for metric, heading in measures.items()}
         ).join(gains(comparisons, (name, SCENARIOS), scheme, "pinball"))
         for name in wanted

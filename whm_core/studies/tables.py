@@ -1,6 +1,6 @@
 """The paper's tables, rebuilt from a run's results, beside the published figures."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ METRIC_LABELS = {
     "analog_mse_seed_cv_percent": "CV %",
     "pool_coverage": "coverage",
     "stationarity": "stationarity",
+    "terminal_mae": "TerminalMAE",
+    "validation_mse": "validation MSE",
+    "shrinkage_factor": "shrinkage factor",
     "pinball": "pinball",
     "crps": "CRPS",
     "coverage_80": "80% coverage",
@@ -266,7 +269,7 @@ def gains(
     return pair_rows(comparisons, pair, scheme, metric)[list(columns)].rename(columns=columns)
 
 
-def ranked(by_method: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
+def ranked(by_method: dict[str, pd.DataFrame], column: Hashable) -> pd.DataFrame:
     """Stack each method's rows. Tasks keep their order, and within one the least comes first."""
     table = pd.concat(by_method, names=["method"]).reorder_levels([*TASK, "method"])
     task = table.groupby(TASK, sort=False).ngroup()

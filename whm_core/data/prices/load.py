@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from whm_core.data.catalog import MARKETS, dataset_name
 from whm_core.data.prices.clean import INDEX, make_market
 from whm_core.data.prices.fetch import download_snapshot
 from whm_core.data.prices.files import read_prices
@@ -13,9 +14,7 @@ from whm_core.data.prices.market import Market
 from whm_core.data.prices.members import covers_members, yahoo_symbol
 from whm_core.data.prices.snapshot import find_snapshot, read_snapshot, with_index
 from whm_core.data.prices.synthetic import synthetic_market
-from whm_core.errors import WhmError, suggest
-
-MARKETS = ("SP500", "synthetic_market")
+from whm_core.errors import WhmError
 
 
 def load_market(
@@ -23,12 +22,10 @@ def load_market(
 ) -> Market:
     """With both `tickers` and `price_file`, those tickers are taken from that file."""
     members = tickers is None and price_file is None
-    if dataset.lower() == "synthetic_market":
+    if dataset_name(dataset, known=MARKETS) == "synthetic_market":
         if not members:
             raise WhmError('`tickers` and `price_file` go with dataset "SP500", not a made-up one.')
         return synthetic_market()
-    if dataset.lower() != "sp500":
-        raise WhmError(f"There is no market {dataset!r}. {suggest(dataset, MARKETS)}")
     symbols = None if tickers is None else _symbols(tickers)
     if price_file is None:
         table = _choose(_snapshot(symbols), symbols, "The snapshot")

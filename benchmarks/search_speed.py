@@ -1,0 +1,58 @@
+"""Time the exact cross-stock search beside faiss's IndexFlatIP, on one core and on all.
+
+It needs the "benchmarks" extra. Run it on an idle machine.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+
+import faiss
+import joblib
+import numpy as np
+
+from whm_core.data.prices.load import load_market
+from whm_core.retrieval.pattern import pattern_keys
+from whm_core.retrieval.search import Index
+from whm_core.studies.finance.task import cross_stock_task, prepare
+from whm_core.studies.forecasts import thinned
+from whm_core.workers import one_thread, run_units
+
+
+def best_of_three(work: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(3):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dataset", default="SP500")
+    parser.add_argument("--queries", type=int, default=4096)
+    options = parser.parse_args()
+    task = thinned(cross_stock_task(prepare(load_market(options.dataset)), 5), options.queries)
+    queries, memory = task.ask(), task.history.memory
+    asked, keys = (pattern_keys(windows.past, "from_start") for windows in (queries, memory))
+    ours, peer = Index(memory, keys, by="dot", scope="cross"), faiss.IndexFlatIP(keys.shape[1])
+    peer.add(keys)
+    gap = np.abs(ours.search(queries, asked, 100).score - peer.search(asked, 100)[0]).max()
+    print(f"{len(queries)} queries, {len(memory)} windows; scores differ by at most {gap:.1e}")
+
+    for cores in (1, joblib.cpu_count()):
+        shares = np.array_split(np.arange(len(queries)), cores)
+        units = [partial(ours.search, queries[rows], asked[rows], 100) for rows in shares]
+        our_time = best_of_three(partial(run_units, units, jobs=cores))
+        faiss.omp_set_num_threads(cores)
+        with one_thread() if cores == 1 else nullcontext():
+            peer_time = best_of_three(partial(peer.search, asked, 100))
+        ratio = our_time / peer_time
+        print(f"{cores} cores: ours {our_time:.2f} s, faiss {peer_time:.2f} s, ratio {ratio:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+notebook: 05_finance_case_study
+dataset: synthetic_market
