@@ -12,7 +12,9 @@ demo: $(call needs,test)
 
 test: $(call needs,test)
 	$(BIN)/python -m pytest
-	WHM_OFFLINE=1 $(BIN)/python -m pytest --nbval-lax --nbval-current-env notebooks
+	@# On a copy, so that the notebooks' results do not replace yours in outputs/manual.
+	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R notebooks "$$copy" \
+		&& $(BIN)/python -m pytest --nbval-lax --nbval-current-env "$$copy/notebooks"
 
 lint: $(call needs,lint)
 	$(BIN)/ruff check .

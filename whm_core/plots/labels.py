@@ -6,13 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
-_OFFSETS = [
-    (x * 7 * far, y * (14 * far - 9)) for far in (1, 2, 3, 4) for y in (1, -1) for x in (1, -1)
-]
+_OFFSETS = [(x * 8, y * (14 * far - 5)) for far in (1, 2, 3, 4) for y in (1, -1) for x in (1, -1)]
 
 
 def name_points(ax: Axes, places: np.ndarray, names: Sequence[str]) -> None:
-    """Put each name at the nearest corner where it covers nothing. A distant one gets a line."""
+    """Put each name at the nearest corner where it covers nothing, with a line to its point."""
     ax.figure.canvas.draw()
     pixels = ax.transData.transform(places)
     taken: list[Bbox] = []
@@ -36,6 +34,5 @@ def name_points(ax: Axes, places: np.ndarray, names: Sequence[str]) -> None:
                 break
             text.remove()
         taken.append(box)
-        if abs(offset[0]) > 7:
-            line = {"arrowstyle": "-", "color": "#999999", "linewidth": 0.6}
-            ax.annotate("", place, offset, textcoords="offset points", arrowprops=line)
+        line = {"arrowstyle": "-", "color": "#555555", "linewidth": 0.6, "shrinkA": 0}
+        ax.annotate("", place, offset, textcoords="offset points", arrowprops=line)
