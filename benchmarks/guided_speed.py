@@ -7,7 +7,7 @@ from whm_core.data.load import load_series
 from whm_core.guidance.guided import Guided
 from whm_core.retrieval.learned import Learned
 from whm_core.studies.experiment import make_tasks
-from whm_core.studies.forecasts import timed
+from whm_core.studies.timing import timed
 from whm_core.workers import run_units
 
 

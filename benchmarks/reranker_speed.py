@@ -6,13 +6,12 @@ epochs that they select, so the ratio is of time per optimiser step, with all el
 
 import argparse
 import math
-import os
-import tempfile
 import time
 from functools import partial
 
 from plain_loop import train_plainly
 
+from whm_core.cache import empty_cache
 from whm_core.data.load import load_series
 from whm_core.protocol.settings import settings_for
 from whm_core.protocol.task import make_task
@@ -59,6 +58,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as empty_cache:
-        os.environ["WHM_CACHE_DIR"] = empty_cache
+    with empty_cache():
         main()

@@ -16,8 +16,8 @@ import numpy as np
 from whm_core.data.prices.load import load_market
 from whm_core.retrieval.pattern import pattern_keys
 from whm_core.retrieval.search import Index
+from whm_core.studies.experiment import thinned
 from whm_core.studies.finance.task import cross_stock_task, prepare
-from whm_core.studies.forecasts import thinned
 from whm_core.workers import one_thread, run_units
 
 

@@ -75,3 +75,18 @@ def test_an_unseeded_rule_is_not_mistaken_for_a_leak(series, settings):
         leak_audit(
             Similarity(lambda past: rng.normal(size=past.shape), "dot"), series, settings, jobs=1
         )
+
+
+def test_an_honest_random_rule_passes_though_the_noise_removes_flat_windows(series, settings):
+    class Dice:
+        def fit(self, history, seed):
+            rng, memory = np.random.default_rng(seed), history.memory
+            index = Index(memory, memory.past, by="dot", scope="same")
+            return lambda q: Neighbours(
+                memory, index.search(q, rng.normal(size=q.past.shape), 4).index
+            )
+
+    values = series.values.copy()
+    values[840:890, 0] = 0
+    capped = replace(settings, query_caps=(999, 999, 60))
+    assert not leak_audit(Dice(), replace(series, values=values), capped, jobs=1)["changed"].any()

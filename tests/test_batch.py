@@ -90,6 +90,15 @@ def test_only_unchanged_settings_count_as_the_papers(override, expected):
     assert shipped_as(job.parameters) == ("paper/confirmatory_solar" if expected else None)
 
 
+@pytest.mark.parametrize("own", ["index.md", "index.html", "confirmatory_synthetic/metrics.csv"])
+def test_a_users_file_in_the_way_stops_the_run(tmp_path, capsys, own):
+    (tmp_path / own).parent.mkdir(exist_ok=True)
+    (tmp_path / own).write_text("mine")
+    assert main(["run", DEMO, "--output", str(tmp_path)]) == 2
+    assert "Choose another folder" in capsys.readouterr().err
+    assert (tmp_path / own).read_text() == "mine"
+
+
 def test_a_heavy_file_runs_only_when_named_or_on_a_gpu(monkeypatch):
     jobs = plan(parameter_files(["paper"]), {})
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)

@@ -43,6 +43,8 @@ def test_metrics_match_their_slow_twins(seed, k):
             "coverage_80": np.mean([low < y < high for (low, high), y in bounds]),
             "range_coverage": np.mean([min(draws) < y < max(draws) for draws, y in steps]),
         }
+        if k < 9:
+            del slow["coverage_80"]
         assert {name: value[q] for name, value in fast.items()} == pytest.approx(slow, rel=1e-5)
 
 
@@ -161,3 +163,11 @@ def test_the_diagnosis_finds_the_known_truth():
     assert found.to_dict() == {"synthetic_cycle": "2 of 2", "synthetic_walk": "0 of 2"}
     walks = diagnose_regimes(comparisons).query("dataset.str.contains('walk')")
     assert set(walks["regime"]) == {"candidate-global"}
+
+
+def test_a_regime_that_rests_on_one_seed_is_marked():
+    tasks = make_tasks(synthetic_series("synthetic_cycle"), [24])
+    scores = evaluate(tasks, paper_methods(*CONTROLS, max_epochs=2), seeds=[0, 1])
+    for seeds, regime in (([0], "query-specific? (one seed)"), ([0, 1], "query-specific")):
+        comparisons = compare(scores[scores["seed"].isin(seeds)], [CANDIDATE_PAIR, QUERY_PAIR])
+        assert set(diagnose_regimes(comparisons)["regime"]) == {regime}

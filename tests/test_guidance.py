@@ -210,3 +210,8 @@ def test_random_surprises_differ_from_the_retrieved_ones(task):
         retrieve(Scenarios(max_windows=500, random_surprises=r), task) for r in (False, True)
     )
     assert (found.index != drawn.index).mean() > 0.9
+
+
+def test_too_few_episodes_names_the_setting_that_helps(task):
+    with pytest.raises(WhmError, match="Raise max_windows"):
+        retrieve(Scenarios(max_windows=12), task)

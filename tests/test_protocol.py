@@ -13,7 +13,7 @@ from whm_core.protocol.context import RobustScaler, context_features
 from whm_core.protocol.randomness import query_uniforms
 from whm_core.protocol.retriever import Neighbours
 from whm_core.protocol.sampling import sample_balanced
-from whm_core.protocol.settings import Settings
+from whm_core.protocol.settings import Settings, settings_for
 from whm_core.protocol.task import make_task
 from whm_core.protocol.windows import pasts
 from whm_core.retrieval.similarity import ANCHORED_L2
@@ -157,3 +157,35 @@ def test_an_undeclared_retriever_is_asked_one_moment_at_a_time(task):
 def test_an_answer_that_breaks_a_rule_is_refused(task, alter, message):
     with pytest.raises(WhmError, match=message):
         retrieve(Wrapped(alter), task)
+
+
+def test_altered_futures_are_refused(task):
+    with pytest.raises(WhmError, match="other than those observed"):
+        retrieve(
+            Wrapped(lambda n: Neighbours(replace(n.memory, future=n.memory.future / 2), n.index)),
+            task,
+        )
+
+
+def test_a_rule_cannot_edit_the_arrays_that_others_share(task_with):
+    with pytest.raises(ValueError, match="read-only"):
+        retrieve(Wrapped(lambda n: n.memory.past.fill(0)), task_with())
+
+
+@pytest.mark.parametrize(
+    ("change", "meant"),
+    [
+        ({"holdout": "Validation"}, "validation"),
+        ({"scope": "Same"}, "same"),
+        ({"protocol": "mechanisms"}, "mechanism"),
+        (
+            {
+                "poolsize": 5,
+            },
+            "pool_size",
+        ),
+    ],
+)
+def test_a_misspelt_setting_is_refused(change, meant):
+    with pytest.raises(WhmError, match=f"Did you mean '{meant}'"):
+        settings_for("Solar", 24, **change)

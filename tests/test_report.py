@@ -118,7 +118,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_text_stays_text_in_every_export(tmp_path):
     name = "<b>a|b_ 5% & *c*"
-    page = Page(tmp_path, "Title", "Summary")
+    page = Page(tmp_path, "Summary")
     page.section("Part")
     page.table("t", name, name, pd.DataFrame({name: [name]}, pd.Index([name], name="dataset")))
     page.write()
@@ -126,6 +126,15 @@ def test_text_stays_text_in_every_export(tmp_path):
     assert r"| \<b\>a\|b\_ 5% \& \*c\* |" in (tmp_path / "index.md").read_text()
     assert r"b\_ 5\% \& " in (tmp_path / "tables/t.tex").read_text()
     assert pd.read_csv(tmp_path / "tables/t.csv").iloc[0].tolist() == [name, name]
+
+
+@pytest.mark.parametrize(
+    "run", ["data_solar", "mechanism_etth1", "similarities_solar", "guided_solar", "finance_sp500"]
+)
+def test_a_report_can_be_made_from_any_study_alone(tmp_path, run):
+    shutil.copytree(REFERENCE / run, tmp_path / run)
+    build_report(tmp_path)
+    assert f"[{run}]({run}/" in (tmp_path / "index.md").read_text()
 
 
 def test_the_reference_report_rebuilds_and_links_only_to_what_is_there(tmp_path):

@@ -5,7 +5,8 @@ import inspect
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -21,6 +22,18 @@ Arrays = dict[str, Any]
 def cache_dir() -> Path:
     default = platformdirs.user_cache_dir("which-histories-matter")
     return Path(os.environ.get("WHM_CACHE_DIR") or default).expanduser()
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """For timing: within this block, nothing is found in the cache or left in it."""
+    usual = str(cache_dir())
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["WHM_CACHE_DIR"] = folder
+        try:
+            yield
+        finally:
+            os.environ["WHM_CACHE_DIR"] = usual
 
 
 def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:

@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         "--output",
         type=Path,
         metavar="DIR",
-        help="default: outputs/demo, paper or reduced, after the files' folder, or outputs/custom",
+        help="default: outputs/demo, paper or reduced, like the files; with -p, outputs/custom",
     )
     run.add_argument("--jobs", type=int, metavar="N", help="worker processes; default: one a core")
     run.add_argument(
@@ -58,7 +58,7 @@ def _run(options: argparse.Namespace) -> int:
 
     files = parameter_files(options.params)
     jobs = plan(files, dict(options.overrides), workers=options.jobs)
-    tier = files[0].parent.name
+    tier = "custom" if options.overrides else files[0].parent.name  # a trial replaces no full run
     results = (options.output or outputs_dir(tier if tier in TIERS else "custom")).resolve()
     if results == outputs_dir("reference").resolve():
         raise WhmError("Only `make publish` writes to outputs/reference. Choose another folder.")

@@ -1,7 +1,7 @@
 """Errors that a user can cause and put right. `whm` prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class WhmError(ValueError):
@@ -18,3 +18,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word.lower(), spellings, n=1):
         return f"Did you mean {spellings[near[0]]!r}?"
     return f"Choose from: {', '.join(spellings.values())}."
+
+
+def check_choice(what: str, value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise WhmError(f"There is no {what} {value!r}. {suggest(str(value), known)}")

@@ -11,6 +11,8 @@ from whm_core.errors import WhmError
 FORMAT = 1
 TABLES = ("metrics", "seeds", "comparisons")
 RESULTS = ("scores.parquet", *(f"{table}.csv" for table in TABLES))
+REPORT_TITLE = "Which Histories Matter? A report"
+REPORT_PAGES = ("index.html", "index.md")
 _WRITTEN = ("notebook.ipynb", "notebook.html", *RESULTS)
 
 
@@ -24,6 +26,19 @@ def draft_folder(folder: Path) -> Path:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     return draft
+
+
+def check_free(folder: Path) -> None:
+    """Refuse to write a run over files that no run wrote."""
+    taken = [name for name in RESULTS if (folder / name).exists()]
+    if taken and not (folder / "run.json").exists():
+        raise WhmError(f"{folder} holds a {taken[0]} that no run wrote. Choose another folder.")
+
+
+def check_report_free(results: Path) -> None:
+    for page in (results / name for name in REPORT_PAGES):
+        if page.exists() and REPORT_TITLE.encode() not in page.read_bytes()[:1000]:
+            raise WhmError(f"The report would replace your own {page}. Choose another folder.")
 
 
 def clear(folder: Path, names: tuple[str, ...] = _WRITTEN) -> None:

@@ -12,7 +12,7 @@ import yaml
 
 from whm_core.batch.parameters import BY_NOTEBOOK, Parameters, assignments
 from whm_core.batch.shipped import NOTEBOOKS, PARAMS, TIERS
-from whm_core.errors import WhmError, suggest
+from whm_core.errors import WhmError, check_choice, suggest
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,7 @@ def plan(
     contents = {file: _read(file) for file in files}
     known = {name: None for values in contents.values() for name in defaults(values["notebook"])}
     for name in overrides:
-        if name not in known:
-            raise WhmError(f"There is no parameter {name!r}. {suggest(name, known)}")
+        check_choice("parameter", name, known)
     if workers is not None:
         overrides = {**overrides, "jobs": workers}
     jobs: dict[str, Job] = {}

@@ -43,6 +43,7 @@ class Run:
         self._figures: dict[str, tuple[str, dict[str, bytes]]] = {}
         name = f"{parameters.study}_{parameters.dataset.lower()}"
         self.folder = Path(parameters.output_dir or outputs_dir("manual") / name).expanduser()
+        folders.check_free(self.folder)
 
     def figure(self, name: str, figure: Figure, caption: str) -> Image:
         """Keep a figure for the run's folder and the report, and show it."""

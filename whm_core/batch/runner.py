@@ -13,6 +13,9 @@ from whm_core.batch.plan import Job
 
 def run_jobs(jobs: Sequence[Job], results: Path) -> list[str]:
     """Carry on past a notebook that fails, and return a line about each that did."""
+    folders.check_report_free(results)
+    for job in jobs:
+        folders.check_free(results / job.name)
     failures = []
     for number, job in enumerate(jobs, start=1):
         print(f"[{number}/{len(jobs)}] {job.name}", file=sys.stderr, flush=True)
@@ -49,6 +52,8 @@ def _run_job(job: Job, folder: Path) -> None:
 
 def build_report(results: Path) -> None:
     print("Writing the report", file=sys.stderr, flush=True)
-    (results / "index.html").unlink(missing_ok=True)  # an old report must not pass for this one
+    folders.check_report_free(results)
+    for page in folders.REPORT_PAGES:  # an old report must not pass for this one
+        (results / page).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         execute("10_report", {"output_dir": str(results)}, Path(scratch) / "report.ipynb")

@@ -33,6 +33,8 @@ def leak_audit(
     One that is built from the series must be given as a function of the series: data that it
     reaches in any other way cannot be altered, and so is not audited.
     """
+    # Which queries a cap keeps depends on later data, and would shift a rule's random numbers.
+    settings = replace(settings, query_caps=(*settings.query_caps[:2], series.values.size))
     anchors = np.unique(make_task(series, settings).queries.anchor)
     rows = anchors[np.linspace(0, len(anchors), cuts, endpoint=False).astype(int)]
     versions = [series, series, *(_noise_from(series, row, seed) for row in rows)]

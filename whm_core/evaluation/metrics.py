@@ -86,10 +86,12 @@ def coverage(ordered: np.ndarray, truth: np.ndarray, tail: float) -> np.ndarray:
 def path_scores(paths: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
     """Everything that judges (queries, k, horizon) paths as a forecast."""
     ordered = np.sort(paths, axis=1)
-    return {
+    scores = {
         "forecast_mse": forecast_mse(paths, truth),
         "crps": crps(ordered, truth),
         "pinball": pinball(quantiles(ordered, QUANTILE_LEVELS), truth),
-        "coverage_80": coverage(ordered, truth, 0.1),
         "range_coverage": coverage(ordered, truth, 1 / (paths.shape[1] + 1)),
     }
+    if paths.shape[1] >= 9:  # even the range of fewer draws holds less than 80%
+        scores["coverage_80"] = coverage(ordered, truth, 0.1)
+    return scores

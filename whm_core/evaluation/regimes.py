@@ -20,7 +20,7 @@ def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.Da
     There is a row for each data set and horizon, and for the "mean" over horizons.
     """
 
-    def evidence(pair: tuple[str, str], kind: str) -> pd.DataFrame:
+    def evidence(pair: tuple[str, str], kind: str, scheme: str = scheme) -> pd.DataFrame:
         rows = select(
             comparisons, baseline=pair[0], method=pair[1], metric="analog_mse", scheme=scheme
         )
@@ -35,7 +35,13 @@ def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.Da
 
     table = evidence(CANDIDATE_PAIR, "candidate").join(evidence(QUERY_PAIR, "query"), how="inner")
     found = zip(table["candidate_found"], table["query_found"], strict=True)
-    return table.assign(regime=[_REGIMES[pair] for pair in found]).reset_index()
+    table = table.assign(regime=pd.Series([_REGIMES[pair] for pair in found], table.index, object))
+    if scheme == "robust":  # with one seed, resampling the seeds has changed nothing
+        unresampled = evidence(QUERY_PAIR, "query", "long_blocks")["query_low"].reindex(table.index)
+        table.loc[table["query_found"] & (table["query_low"] == unresampled), "regime"] += (
+            "? (one seed)"
+        )
+    return table.reset_index()
 
 
 def truth_check(comparisons: pd.DataFrame) -> pd.DataFrame:

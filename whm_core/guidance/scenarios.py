@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whm_core.errors import WhmError
 from whm_core.guidance.crossfit import Forecaster, fit_guide, fit_one
 from whm_core.guidance.examples import choose_windows, make_examples
 from whm_core.guidance.guides import Network, Ridge
@@ -33,6 +34,13 @@ class Scenarios:
     def fit(self, history: History, seed: int) -> Retrieve:
         settings = history.settings
         windows = choose_windows(history, self.max_windows, seed)
+        own = np.bincount(windows.channel[: windows.on_stride], minlength=len(history.values))
+        own = own[np.unique(history.memory.channel)]
+        if settings.scope == "same" and own.min() < settings.k:
+            raise WhmError(
+                f"With max_windows = {self.max_windows}, a channel has only {own.min()} "
+                f"episodes, and k is {settings.k}. Raise max_windows, or lower k."
+            )
         examples, count = make_examples(history, windows, LONG_PAST), windows.on_stride
         network = Network(huber=0.02 * history.scale, precision=self.precision, seed=seed)
         guides: list[Guide] = [network, Ridge()] if self.guide is None else [self.guide]

@@ -1,16 +1,30 @@
 """Asking a fitted retriever for neighbours, and holding its answer to the rules."""
 
+from dataclasses import is_dataclass
+
 import numpy as np
 
 from whm_core.errors import WhmError
 from whm_core.protocol.retriever import Neighbours, Retrieve, Retriever
 from whm_core.protocol.task import Task
-from whm_core.protocol.windows import admissible
+from whm_core.protocol.windows import admissible, futures
 
 
 def retrieve(retriever: Retriever, task: Task, seed: int = 0) -> Neighbours:
     """Fit a retriever on a task's history, and return its neighbours for the test queries."""
+    if isinstance(retriever, type):
+        raise WhmError(f"Pass an instance, {retriever.__name__}(), and not the class.")
+    _make_read_only(task)
     return ask(retriever, retriever.fit(task.history, seed), task)
+
+
+def _make_read_only(value: object) -> None:
+    """Every method shares a task's arrays, so none may edit them in place."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif is_dataclass(value):
+        for part in vars(value).values():
+            _make_read_only(part)
 
 
 def ask(retriever: Retriever, fitted: Retrieve, task: Task) -> Neighbours:
@@ -58,6 +72,15 @@ def _fault(answer: Neighbours, task: Task, rows: np.ndarray) -> str | None:
         and (memory.channel[index] != task.queries.channel[rows, None]).any()
     ):
         return "a window of another channel, in a task that keeps to the query's own"
+    if memory.future is not task.history.memory.future:
+        chosen = np.unique(index)
+        observed = futures(
+            task.values, memory.channel[chosen], memory.anchor[chosen], settings.horizon
+        )
+        if settings.target != "fixed" or not np.allclose(
+            memory.future[chosen], observed, atol=1e-5
+        ):
+            return "futures other than those observed. Altered ones belong in `paths`"
     paths = answer.paths
     if paths is not None and (
         paths.shape != (*shape, settings.horizon) or not np.isfinite(paths).all()

@@ -1,9 +1,9 @@
 """Everything that defines a task, and the paper's choices for each data set."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, get_args, get_origin
 
-from whm_core.errors import WhmError
+from whm_core.errors import WhmError, check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,9 @@ class Settings:
     shuffle: Literal["roll", "permute", "permute_all"] = "roll"  # the Shuffled Future control
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            if get_origin(field.type) is Literal:
+                check_choice(field.name, getattr(self, field.name), get_args(field.type))
         if min(self.horizon, self.stride, self.k) < 1 or self.lookback < 8:
             raise WhmError("horizon, stride and k must be at least 1, and lookback at least 8.")
         if self.k > self.pool_size:
@@ -86,5 +89,8 @@ def settings_for(
     dataset: str, horizon: int, *, protocol: str = "confirmatory", **changes: Any
 ) -> Settings:
     """The paper's settings for a data set, with any field changed by name."""
+    check_choice("protocol", protocol, _BY_PROTOCOL)
+    for name in changes:
+        check_choice("setting", name, [field.name for field in fields(Settings)])
     paper = Settings(horizon=horizon, **_BY_DATASET.get(dataset, {}), **_BY_PROTOCOL[protocol])
     return replace(paper, **changes)

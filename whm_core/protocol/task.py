@@ -1,5 +1,6 @@
 """From a series to a task: channels, windows, phases and caps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,9 +63,7 @@ def make_task(series: Series, settings: Settings) -> Task:
     channel, column = np.nonzero(spread[:, : len(anchors)] >= 1e-5)
     anchor, spread = anchors[column], spread[channel, column]
 
-    # In the order of SET_NAMES: each phase's memory ends where its queries begin.
-    ends = inner_end, train_end, validation_end, rows
-    spans = [span for i in range(3) for span in ((0, ends[i]), (ends[i], ends[i + 1]))]
+    spans = set_spans([inner_end, train_end, validation_end, rows])
     whole = [np.flatnonzero((anchor >= first) & (anchor + horizon <= end)) for first, end in spans]
     for name, members in zip(SET_NAMES, whole, strict=True):
         if not len(members):
@@ -111,13 +110,19 @@ def make_task(series: Series, settings: Settings) -> Task:
         mean_future=mean_future(np.concatenate([asked[1], asked[3]])),
     )
     return Task(
-        dataset=series.name,
+        # Under a name of its own, a trial on validation rows is never set beside a test figure.
+        dataset=series.name if settings.holdout == "test" else f"{series.name.lower()}_validation",
         variant=settings.variant,
         channels=channels,
         history=history,
         queries=sets[5],
         values=values,
     )
+
+
+def set_spans(ends: Sequence[int]) -> list[tuple[int, int]]:
+    """In the order of SET_NAMES: each phase's memory ends where its queries begin."""
+    return [span for i in range(3) for span in ((0, ends[i]), (ends[i], ends[i + 1]))]
 
 
 def channel_means(future: np.ndarray, channel: np.ndarray, channels: int) -> np.ndarray:

@@ -19,7 +19,7 @@ def _describe(run: StoredRun) -> tuple:
     pages = (page for page in ("notebook.html", "metrics.csv") if (run.folder / page).exists())
     return (
         Link(name, quote(f"{name}/{next(pages, 'run.json')}")),
-        run.standing,
+        "full" if run.standing == "paper" else run.standing,
         ", ".join(map(str, parameters.get("horizons", []))) or None,
         str(len(parameters["seeds"])) if "seeds" in parameters else None,
         commit and commit[:8] + commit[40:],

@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from PIL import Image as Pixels
 
+from whm_core.batch.folders import REPORT_TITLE, check_report_free
 from whm_core.batch.record import render
 from whm_core.studies.display import formatted
 
@@ -37,8 +38,9 @@ class _Section:
 class Page:
     """Blocks are added in reading order. All text is escaped, and empty sections are left out."""
 
-    def __init__(self, folder: Path, title: str, summary: str) -> None:
-        self._folder, self._title, self._summary = folder, title, summary
+    def __init__(self, folder: Path, summary: str) -> None:
+        check_report_free(folder)
+        self._folder, self._summary = folder, summary
         self._sections: list[_Section] = []
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, ""), autoescape=True
@@ -119,11 +121,11 @@ class Page:
 
     def write(self) -> None:
         sections = [section for section in self._sections if section.html]
-        parts = [f"# {_markdown(self._title)}", _markdown(self._summary)]
+        parts = [f"# {_markdown(REPORT_TITLE)}", _markdown(self._summary)]
         for section in sections:
             parts += [f"## {_markdown(section.title)}", *section.markdown]
         (self._folder / "index.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
-        html = self._template.render(title=self._title, summary=self._summary, sections=sections)
+        html = self._template.render(title=REPORT_TITLE, summary=self._summary, sections=sections)
         (self._folder / "index.html").write_text(html, encoding="utf-8")
 
 

@@ -24,7 +24,9 @@ def formatted(table: pd.DataFrame) -> pd.DataFrame:
         parts = heading if isinstance(heading, tuple) else (heading,)
         if any(str(part).endswith("%") for part in parts):
             return 1
-        return 2 if any(str(part).endswith(("×", "(s)", "ms a query")) for part in parts) else usual
+        if any(str(part).endswith("(s)") for part in parts):
+            return 1
+        return 3 if any(str(part).endswith(("×", "ms a query")) for part in parts) else usual
 
     cells = {name: [text(value, decimals(name)) for value in table[name]] for name in table}
     return pd.DataFrame(cells, table.index, table.columns)

@@ -1,6 +1,7 @@
 """Running retrievers on tasks: one unit of work for each (task, method, seed)."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -91,3 +92,9 @@ def score_neighbours(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray
         "ndcg": metrics.ndcg(distance, places),
         "oracle_recall": metrics.oracle_recall(distance, places),
     }
+
+
+def thinned(task: Task, count: int) -> Task:
+    """The task with at most `count` of its test queries, drawn at random with a fixed seed."""
+    rows = np.random.default_rng(0).permutation(len(task.queries))[:count]
+    return replace(task, queries=task.queries[np.sort(rows)])

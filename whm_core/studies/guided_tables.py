@@ -31,6 +31,8 @@ def ratios(metrics: pd.DataFrame) -> pd.DataFrame:
     "Ours" are the paper's ten methods as run here, and "published" the figures that it prints.
     """
     guided = values(metrics, "guided")
+    if guided.empty:
+        return pd.DataFrame(index=guided.index)
     ours, paper = _errors(metrics, guided.index), _errors(published(), guided.index)
     columns = {
         ("Guided", "AnalogFutureMSE"): guided,

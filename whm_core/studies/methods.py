@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from whm_core.errors import check_choice
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.retriever import Retriever
@@ -32,6 +33,8 @@ def paper_methods(
         "saraf": SarafMatched(),
         "pattern_context": similarity.PatternContext(),
     }
+    for name in names:
+        check_choice("paper method", name, methods)
     return {name: methods[name] for name in names or methods}
 
 

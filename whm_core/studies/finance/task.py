@@ -11,7 +11,7 @@ from whm_core.errors import WhmError
 from whm_core.protocol.context import RobustScaler
 from whm_core.protocol.retriever import History, Phase
 from whm_core.protocol.settings import Settings
-from whm_core.protocol.task import SET_NAMES, Task, channel_means
+from whm_core.protocol.task import SET_NAMES, Task, channel_means, set_spans
 from whm_core.protocol.windows import Windows, futures, pasts
 from whm_core.studies.finance.features import CONTEXTS, HISTORY, market_features, stock_features
 
@@ -99,7 +99,7 @@ def cross_stock_task(
     sound = stocks.rows_to_gap >= (gap_check_rows or horizon)
     new_years = np.array([f"{year + 1}-01-01" for year in split_years], "datetime64[D]")
     cuts = [*np.searchsorted(stocks.dates, new_years), len(stocks.dates)]
-    spans = [span for i in range(3) for span in ((0, cuts[i]), (cuts[i], cuts[i + 1]))]
+    spans = set_spans(cuts)
     members = [np.flatnonzero(sound & (time > first) & (end < last)) for first, last in spans]
     for name, rows in zip(SET_NAMES, members, strict=True):
         if not len(rows):
