@@ -16,9 +16,11 @@ class Screen:
 
     def __init__(self, keys: np.ndarray) -> None:
         self._count = len(keys)
-        padded = np.pad(keys, ((0, -len(keys) % _GROUP), (0, 0)), mode="edge")
+        padded = np.concatenate([keys, keys[[-1] * (-len(keys) % _GROUP)]])
         self._exact = padded.reshape(-1, _GROUP, keys.shape[1])
-        self._rough, self._largest = padded.astype(np.float32), np.abs(keys).max(axis=0)
+        self._rough = padded.astype(np.float32)
+        groups = self._rough.reshape(self._exact.shape)  # long rows reduce several times faster
+        self._largest = np.maximum(groups.max(axis=0), -groups.min(axis=0)).max(axis=0)
 
     def shortlist(self, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each query: sorted windows, their exact scores, and a bound on any other's score."""

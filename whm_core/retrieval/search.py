@@ -54,6 +54,7 @@ class Index:
         if by not in ("dot", "distance"):
             raise WhmError(f'An index is searched by "dot" or by "distance", not by {by!r}.')
         self._by, self._scope = by, scope
+        self._width = keys.shape[1]
         self._groups = {
             group: (rows, keys[rows], memory.end[rows]) for group, rows in self._split(memory)
         }
@@ -62,6 +63,11 @@ class Index:
         self, queries: Queries, keys: np.ndarray, size: int, *, at_least: int | None = None
     ) -> Pool:
         """Too few admissible windows is an error, unless there are `at_least` so many."""
+        if keys.shape != (len(queries), self._width):
+            raise WhmError(
+                f"The memory's keys have {self._width} columns, so the {len(queries)} queries need "
+                f"a row of that width each, and not an array of shape {keys.shape}."
+            )
         shape = len(queries), size
         pool = Pool(np.empty(shape, np.int32), np.full(shape, -np.inf, np.float32))
         for group, asking in self._split(queries):
