@@ -25,9 +25,8 @@ def main() -> None:
     with empty_cache():
         evaluate([task], {"learned": learned}, jobs=1, scorer=finance_scores)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"M = {options.pool_size}: {peak / (1e9 if sys.platform == 'darwin' else 1e6):.1f} GB at peak"
-    )
+    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
+    print(f"M = {options.pool_size}: {gigabytes:.1f} GB at peak")
 
 
 if __name__ == "__main__":
