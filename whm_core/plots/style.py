@@ -40,7 +40,7 @@ class _RoundTicks(Locator):
         assert self.axis is not None
         low, high = self.axis.get_view_interval()
         if high / low < 4:
-            return list(MaxNLocator(5).tick_values(low, high))
+            return list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
         return list(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,)).tick_values(low, high))
 
 
