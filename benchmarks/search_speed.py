@@ -34,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", default="SP500")
     parser.add_argument("--queries", type=int, default=4096)
+    parser.add_argument("--cores", type=int, nargs="+", default=[1, joblib.cpu_count()])
     options = parser.parse_args()
     task = thinned(cross_stock_task(prepare(load_market(options.dataset)), 5), options.queries)
     queries, memory = task.ask(), task.history.memory
@@ -43,7 +44,7 @@ def main() -> None:
     gap = np.abs(ours.search(queries, asked, 100).score - peer.search(asked, 100)[0]).max()
     print(f"{len(queries)} queries, {len(memory)} windows; scores differ by at most {gap:.1e}")
 
-    for cores in (1, joblib.cpu_count()):
+    for cores in options.cores:
         shares = np.array_split(np.arange(len(queries)), cores)
         units = [partial(ours.search, queries[rows], asked[rows], 100) for rows in shares]
         our_time = best_of_three(partial(run_units, units, jobs=cores))

@@ -129,7 +129,7 @@ def test_text_stays_text_in_every_export(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "run", ["data_solar", "mechanism_etth1", "similarities_solar", "guided_solar"]
+    "run", ["data_solar", "mechanism_etth1", "similarities_solar", "guided_solar", "finance_sp500"]
 )
 def test_a_report_can_be_made_from_any_study_alone(tmp_path, run):
     shutil.copytree(REFERENCE / run, tmp_path / run)

@@ -54,10 +54,14 @@ def execute(notebook: str, parameters: dict[str, Any], target: Path) -> None:
         raise KeyboardInterrupt
 
 
+def _is_progress(output: nbformat.NotebookNode) -> bool:
+    return output.get("name") == "stderr" and ("\r" in output.text or not output.text.strip())
+
+
 def write_html(executed: Path, title: str) -> None:
     notebook = nbformat.read(executed, 4)
     for cell in notebook.cells:
         if "outputs" in cell:
-            cell.outputs = [output for output in cell.outputs if "\r" not in output.get("text", "")]
+            cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
     page, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": title}})
     executed.with_suffix(".html").write_text(page, encoding="utf-8")

@@ -52,7 +52,7 @@ def _judge(findings: list[Finding]) -> tuple[str, str]:
     run = {(f.dataset, f.horizon) for f in findings if f.agrees is not None}
     misses = [f"{f.dataset}, H = {f.horizon}: {f.note}." for f in findings if f.agrees is False]
     datasets = ", ".join(dict.fromkeys(found.dataset for found in missing))
-    lacking = [f"No full run at the paper's settings on {datasets}."] if missing else []
+    lacking = [f"Not run at the paper's settings on {datasets}."] if missing else []
     if misses:
         agreeing = sum(found.agrees is True for found in findings)
         tally = f"{agreeing} of {len(findings) - len(missing)} checks agree."
@@ -61,7 +61,7 @@ def _judge(findings: list[Finding]) -> tuple[str, str]:
         return "not run", lacking[0]
     if missing:
         return f"holds on the {len(run)} task{'s' * (len(run) > 1)} run", lacking[0]
-    return "reproduced", f"All {len(findings)} checks agree."
+    return "reproduced", f"{len(findings)} of {len(findings)} checks agree."
 
 
 def _figures(
