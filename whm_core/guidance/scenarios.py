@@ -21,7 +21,7 @@ _SPREAD_WEIGHT = 2  # in the search, against the forecast's 1
 
 @dataclass(frozen=True, kw_only=True)
 class Scenarios:
-    """Unlike the paper's retrievers, it reads the calendar, a long past and an uncapped memory."""
+    """Unlike the paper's retrievers, it reads the calendar, a long past and a larger memory."""
 
     guide: Guide | None = None  # None: a blend of a small network and a ridge regression
     max_windows: int = 200_000  # that the guide learns from; those on the stride are the memory

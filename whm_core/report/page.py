@@ -92,7 +92,7 @@ class Page:
         exports = {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}
         small = io.BytesIO()
         with Pixels.open(self._folder / exports["PNG"]) as picture:
-            picture.thumbnail((880, 880), Pixels.Resampling.LANCZOS)  # the PNG is a click away
+            picture.thumbnail((840, 840), Pixels.Resampling.LANCZOS)  # the PNG is a click away
             picture.convert("RGB").save(small, "WEBP", quality=50)
         data = base64.b64encode(small.getvalue()).decode()
         html = Markup('<img alt="{}" src="data:image/webp;base64,{}">').format(caption, data)
