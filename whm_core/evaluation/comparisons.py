@@ -34,12 +34,14 @@ def compare(
     rows, pairs = [], list(pairs)
     for dataset, table in scores.groupby("dataset", sort=False):
         by_name = dict(iter(table.groupby(full_names(table), sort=False)))
+        summed = {}
+        for name in dict.fromkeys(name for pair in pairs for name in pair):
+            if name not in by_name or by_name[name][metric].isna().any():
+                hint = "" if name in by_name else suggest(name, by_name)
+                raise WhmError(f"{dataset} has no {metric} for {name!r}. {hint}")
+            summed[name] = _by_horizon(by_name[name], metric)
         for pair in pairs:
-            for name in pair:
-                if name not in by_name or by_name[name][metric].isna().any():
-                    hint = "" if name in by_name else suggest(name, by_name)
-                    raise WhmError(f"{dataset} has no {metric} for {name!r}. {hint}")
-            baseline, method = (_by_horizon(by_name[name], metric) for name in pair)
+            baseline, method = (summed[name] for name in pair)
             if {h: part[0] for h, part in baseline.items()} != {
                 h: part[0] for h, part in method.items()
             }:

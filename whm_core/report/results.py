@@ -76,7 +76,8 @@ class Results:
         """
         tables, shared = [], _stack("metrics", [])
         for run in sorted(self.runs, key=lambda run: run.standing != "paper"):
-            metrics, table = run.table("metrics"), run.table(name)
+            metrics = run.table("metrics")
+            table = metrics if name == "metrics" else run.table(name)
             overlap = metrics.merge(shared, on=_IDENTITY["metrics"]).query("metric == 'analog_mse'")
             agrees = np.allclose(overlap["value_x"], overlap["value_y"], rtol=1e-6)
             if agrees and run.standing not in ("reduced", "unverified data"):

@@ -127,16 +127,12 @@ def evidence(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
 
 
 def intervals(
-    comparisons: pd.DataFrame,
-    pairs: Sequence[tuple[str, str]],
-    scheme: str,
-    metric: str = "analog_mse",
+    comparisons: pd.DataFrame, pairs: Sequence[tuple[str, str]], scheme: str
 ) -> pd.DataFrame:
     """Each method's gain over its baseline, and the 95% interval for baseline minus method."""
     columns = {"gain_percent": "gain %", "low": "low", "high": "high"}
     parts = {
-        pair_label(pair): pair_rows(comparisons, pair, scheme, metric)[list(columns)]
-        for pair in pairs
+        pair_label(pair): pair_rows(comparisons, pair, scheme)[list(columns)] for pair in pairs
     }
     return pd.concat(parts, axis=1, sort=False).rename(columns=columns, level=1)
 
