@@ -21,6 +21,7 @@ MAY_IMPORT = {
     "evaluation": {"data", "protocol"},
     "guidance": {"protocol", "retrieval"},
     "studies": CORE | {"guidance"},
+    "analogs": CORE | {"guidance", "plots"},
     "plots": {"protocol", "evaluation"},
     "batch": {"data"},
     "report": {"data", "evaluation", "studies", "batch"},

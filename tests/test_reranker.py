@@ -15,9 +15,10 @@ from whm_core.retrieval.learned import Learned, shuffled_order
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.retrieval.reranker import listwise_lesson, soft_targets
+from whm_core.stepping import Lesson
 from whm_core.studies.experiment import evaluate, make_tasks
 from whm_core.studies.methods import guided_methods, paper_methods
-from whm_core.training import Hardware, Lesson, Schedule, epochs_of, seeded, train
+from whm_core.training import Hardware, Schedule, epochs_of, seeded, train
 
 
 def random_case(seed, queries=3, pool=5, extra=0):
@@ -119,8 +120,8 @@ def test_padding_in_a_short_pool_changes_neither_the_loss_nor_the_gradient():
 )
 def test_an_epoch_takes_each_row_once_and_keeps_its_short_batch(schedule, batches, same_rows):
     with seeded(0):
-        epoch = epochs_of(None, [Lesson(170, lambda model, rows: rows)], schedule)
-        first, second = (list(epoch(number)) for number in (0, 1))
+        epoch = epochs_of(torch.nn.Linear(1, 1), [Lesson(170, None)], schedule)
+        first, second = ([rows for _, rows in epoch(number)] for number in (0, 1))
     assert list(map(len, first)) == batches
     first, second = (torch.cat(rows).tolist() for rows in (first, second))
     assert len(set(first)) == len(first)
@@ -128,12 +129,16 @@ def test_an_epoch_takes_each_row_once_and_keeps_its_short_batch(schedule, batche
     assert (set(first) == set(second)) == same_rows
 
 
+def one_step_down(slope=1):
+    return lambda epoch: [(Lesson(1, lambda model, rows: model.bias.sum() * slope), [0])]
+
+
 def test_the_rate_halves_on_a_plateau():
     model, seen = torch.nn.Linear(1, 1), []
     schedule = Schedule(halve_after=2, weight_decay=0)
     train(
         model,
-        lambda epoch: [model.bias.sum()],
+        one_step_down(),
         schedule,
         validate=lambda: seen.append(model.bias.item()) or 1,
     )
@@ -149,7 +154,7 @@ def test_training_stops_after_its_patience_and_restores_the_best_epoch():
         seen.append(model.bias.item())
         return next(errors)
 
-    curve = train(model, lambda epoch: [model.bias.sum()], Schedule(patience=2), validate=validate)
+    curve = train(model, one_step_down(), Schedule(patience=2), validate=validate)
     assert curve == [5, 4, 4.5, 3]
     assert len(set(seen)) == 6
     assert model.bias.item() == seen[3]
@@ -158,7 +163,7 @@ def test_training_stops_after_its_patience_and_restores_the_best_epoch():
 def test_divergence_is_an_error():
     model = torch.nn.Linear(1, 1)
     with pytest.raises(WhmError, match="diverged in epoch 1"):
-        train(model, lambda epoch: [model.bias.sum() * np.nan], Schedule())
+        train(model, one_step_down(np.nan), Schedule())
 
 
 @given(st.lists(st.integers(2, 9), min_size=1, max_size=4), st.integers(0, 999))

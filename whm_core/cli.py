@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from whm_core.batch import analyze
 from whm_core.batch.shipped import TIERS, outputs_dir
 from whm_core.errors import WhmError
 
@@ -12,7 +13,7 @@ from whm_core.errors import WhmError
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        return _run(options)
+        return options.handler(options)
     except (WhmError, OSError) as error:
         print(f"whm: {error}", file=sys.stderr)
         return 2
@@ -50,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("NAME", "VALUE"),
         help='override a parameter, as in -p horizons "[24]"',
     )
+    run.set_defaults(handler=_run)
+    analyze.add_command(commands)
     return parser
 
 

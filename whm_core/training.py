@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from whm_core.errors import WhmError
+from whm_core.stepping import Lesson, Stepper
 
 Model = TypeVar("Model", bound=nn.Module)
+Batches = Callable[[int], Iterable[tuple[Lesson, Tensor]]]  # an epoch's lessons and their rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,10 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return getattr(torch, self.precision)
 
+    def autocast(self) -> torch.autocast:
+        lower = self.precision == "bfloat16"
+        return torch.autocast(self.device, torch.bfloat16, lower, cache_enabled=False)
+
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
@@ -66,32 +72,28 @@ def seeded(seed: int) -> Iterator[None]:
 
 def train(
     model: nn.Module,
-    losses: Callable[[int], Iterable[Tensor]],
+    batches: Batches,
     schedule: Schedule,
     *,
     validate: Callable[[], float] | None = None,
     rate_factor: Callable[[int], float] = lambda epoch: 1.0,
 ) -> list[float]:
-    """Take one AdamW step for each loss that `losses(epoch)` yields. Epochs count from 0.
+    """Take one AdamW step for each batch that `batches(epoch)` yields. Epochs count from 0.
 
     With `validate`, stop early, leave the best epoch's weights in the model, and return the
     validation errors up to that epoch: their number is the epoch count that was selected.
     """
-    weights = list(model.parameters())
-    optimiser = torch.optim.AdamW(weights, weight_decay=schedule.weight_decay, fused=True)
+    step = Stepper(model, schedule.weight_decay, schedule.max_gradient_norm)
     errors: list[float] = []
     rate = schedule.learning_rate
     best_error, best_count, best_state = math.inf, 0, {}
     for epoch in range(schedule.max_epochs):
-        optimiser.param_groups[0]["lr"] = rate * rate_factor(epoch)
+        step.set_rate(rate * rate_factor(epoch))
         model.train()
-        for loss in losses(epoch):
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(weights, schedule.max_gradient_norm, foreach=True)
-            optimiser.step()
+        for lesson, rows in batches(epoch):
+            step(lesson, rows)
         model.eval()
-        if not all(weight.isfinite().all() for weight in weights):
+        if not all(weight.isfinite().all() for weight in model.parameters()):
             raise WhmError(f"Training diverged in epoch {epoch + 1}: a weight is not finite.")
         if validate is None:
             continue
@@ -108,14 +110,6 @@ def train(
     return errors[:best_count]
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """A set of rows to learn from, and the model's loss on any batch of them."""
-
-    size: int
-    loss: Callable[[Any, Tensor], Tensor]
-
-
 def select_and_refit(
     build: Callable[[], Model],
     select: Lesson,
@@ -130,30 +124,29 @@ def select_and_refit(
     """
     with seeded(seed):
         selected = build()
-        losses = epochs_of(selected, [select], replace(schedule, fresh_samples=False))
-        errors = train(selected, losses, schedule, validate=lambda: error(selected))
+        batches = epochs_of(selected, [select], replace(schedule, fresh_samples=False))
+        errors = train(selected, batches, schedule, validate=lambda: error(selected))
     with seeded(seed):
         final = build()
         train(final, epochs_of(final, refit, schedule), replace(schedule, max_epochs=len(errors)))
     return {"selected": weights_of(selected), "refit": weights_of(final), "errors": errors}
 
 
-def epochs_of(
-    model: nn.Module, lessons: Sequence[Lesson], schedule: Schedule
-) -> Callable[[int], Iterator[Tensor]]:
-    """The losses for `train`: each epoch is a shuffled pass over each lesson in turn."""
+def epochs_of(model: nn.Module, lessons: Sequence[Lesson], schedule: Schedule) -> Batches:
+    """Each epoch is a shuffled pass over each lesson in turn."""
+    device = next(model.parameters()).device
     rows = [torch.arange(lesson.size) for lesson in lessons]
     if schedule.sample and not schedule.fresh_samples:
         rows = [torch.randperm(lesson.size)[: schedule.sample] for lesson in lessons]
 
-    def losses(epoch: int) -> Iterator[Tensor]:
+    def batches(epoch: int) -> Iterator[tuple[Lesson, Tensor]]:
         turns = torch.randperm(len(lessons)).tolist() if schedule.sample else range(len(lessons))
         for turn in turns:
             shuffled = rows[turn][torch.randperm(len(rows[turn]))[: schedule.sample]]
-            for batch in shuffled.split(schedule.batch_size):
-                yield lessons[turn].loss(model, batch)
+            for batch in shuffled.to(device).split(schedule.batch_size):
+                yield lessons[turn], batch
 
-    return losses
+    return batches
 
 
 def weights_of(model: nn.Module) -> np.ndarray:

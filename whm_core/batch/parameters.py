@@ -1,90 +1,17 @@
 """The type of each notebook's parameters. Their defaults are in the notebook's first cell."""
 
-import ast
-from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
-import yaml
 from pydantic import AfterValidator, Field, StrictBool
 
+from whm_core.batch.checking import Count, Counts, Parameters, Seeds, Whole, distinct
+from whm_core.batch.your_data import YourData
 from whm_core.data.catalog import MARKETS, dataset_name
-from whm_core.errors import WhmError, suggest
 
-
-def _distinct(values: list) -> list:
-    if len(set(values)) < len(values):
-        raise ValueError("each value may appear only once")
-    return values
-
-
-Count = Annotated[int, Field(gt=0, strict=True)]
-Whole = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Counts = Annotated[list[Count], Field(min_length=1), AfterValidator(_distinct)]
-Seeds = Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)]
 DirectModel = Literal["linear", "mlp", "mlp_local", "dlinear", "patchtst", "itransformer"]
 Ablation = Annotated[str, Field(pattern=r"^(local|global|full)_context_m[1-9]\d*$")]
-_TEXT = ("notebook", "dataset", "output_dir", "price_file")
-
-
-class Parameters(pydantic.BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
-    study: ClassVar[str]
-
-    notebook: str
-    output_dir: str | None
-
-    @classmethod
-    def check(cls, values: Mapping[str, Any]) -> Self:
-        """Convert values to their declared types, or say what is wrong with each."""
-        try:
-            checked = cls.model_validate({name: _parse(name, v) for name, v in values.items()})
-        except pydantic.ValidationError as error:
-            raise WhmError("\n".join(map(cls._explain, error.errors()))) from None
-        if BY_NOTEBOOK.get(checked.notebook) is not cls:
-            raise WhmError(f"These parameters are for {checked.notebook}, not for this notebook.")
-        return checked
-
-    @classmethod
-    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
-        """Check a notebook's globals. Papermill itself would run on past a misspelt name."""
-        injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
-        names = [*cls.model_fields, *(assignments(injected[-1]) if injected else [])]
-        return cls.check({name: namespace[name] for name in names if name in namespace})
-
-    @classmethod
-    def _explain(cls, error: Any) -> str:
-        reason = error["msg"].removeprefix("Value error, ")
-        if not error["loc"]:
-            return reason
-        name = error["loc"][0]
-        if error["type"] in ("extra_forbidden", "invalid_key"):
-            return f"There is no parameter {name!r}. {suggest(str(name), cls.model_fields)}"
-        if error["type"] == "missing":
-            return f"The parameter {name!r} is not set. Run the first cell."
-        example = ', such as "[24, 48]"' if error["type"] == "list_type" else ""
-        return (
-            f"The parameter {name!r} cannot take {error['input']!r}: {reason.rstrip('.')}{example}."
-        )
-
-
-def _parse(name: str, value: Any) -> Any:
-    """A command line hands over lists and booleans as text."""
-    if name in _TEXT or not isinstance(value, str):
-        return value
-    try:
-        # YAML would take the ticker ON for a boolean.
-        return yaml.load(value, yaml.BaseLoader if name == "tickers" else yaml.SafeLoader)
-    except yaml.YAMLError:
-        return value
-
-
-def assignments(cell: str) -> dict[str, ast.expr]:
-    return {
-        node.targets[0].id: node.value
-        for node in ast.parse(cell).body
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
-    }
 
 
 class OnDataset(Parameters, frozen=True):
@@ -92,7 +19,7 @@ class OnDataset(Parameters, frozen=True):
 
 
 class Data(OnDataset, frozen=True):
-    study = "data"
+    study, declared_in = "data", "01_data"
 
 
 class Study(OnDataset, frozen=True):
@@ -146,17 +73,17 @@ class WithGuides(Study, frozen=True):
 
 
 class Mechanism(Experiment, frozen=True):
-    study = "mechanism"
+    study, declared_in = "mechanism", "02_mechanism_study"
     truth_draws: Whole
 
 
 class Confirmatory(Experiment, frozen=True):
-    study = "confirmatory"
+    study, declared_in = "confirmatory", "03_confirmatory_suite"
     cross_channel: StrictBool
 
 
 class Similarities(Experiment, frozen=True):
-    study = "similarities"
+    study, declared_in = "similarities", "04_alternative_similarities"
 
 
 class BeyondThePaper(Experiment, WithGuides, frozen=True):
@@ -168,7 +95,7 @@ class BeyondThePaper(Experiment, WithGuides, frozen=True):
 
 
 class GuidedRetrieval(BeyondThePaper, frozen=True):
-    study = "guided"
+    study, declared_in = "guided", "07_guided_retrieval"
     interval_horizon: Count
     interval_k: Count
     interval_queries: Count
@@ -180,18 +107,19 @@ class GuidedRetrieval(BeyondThePaper, frozen=True):
 
 
 class YourRetriever(BeyondThePaper, frozen=True):
-    study = "retriever"
+    study, declared_in = "retriever", "08_your_retriever"
 
 
 class Finance(WithGuides, frozen=True):
-    study = "finance"
+    study, declared_in = "finance", "05_finance_case_study"
+    texts = (*Parameters.texts, "price_file")
     dataset: Annotated[str, AfterValidator(partial(dataset_name, known=MARKETS))]
     tickers: Annotated[list[str], Field(min_length=1)] | None
     price_file: str | None
     split_years: Annotated[Counts, Field(min_length=3, max_length=3), AfterValidator(sorted)]
     gap_check_rows: Count | None
-    direct_models: Annotated[list[DirectModel], AfterValidator(_distinct)]
-    ablations: Annotated[list[Ablation], AfterValidator(_distinct)]
+    direct_models: Annotated[list[DirectModel], AfterValidator(distinct)]
+    ablations: Annotated[list[Ablation], AfterValidator(distinct)]
     ablation_horizon: Count
     risk_queries: Whole
     heavy: StrictBool
@@ -217,16 +145,20 @@ class Finance(WithGuides, frozen=True):
 
 
 class Report(Parameters, frozen=True):
-    study = "report"
+    study, declared_in = "report", "10_report"
 
 
 BY_NOTEBOOK: dict[str, type[Parameters]] = {
-    "01_data": Data,
-    "02_mechanism_study": Mechanism,
-    "03_confirmatory_suite": Confirmatory,
-    "04_alternative_similarities": Similarities,
-    "05_finance_case_study": Finance,
-    "07_guided_retrieval": GuidedRetrieval,
-    "08_your_retriever": YourRetriever,
-    "10_report": Report,
+    kind.declared_in: kind
+    for kind in (
+        Data,
+        Mechanism,
+        Confirmatory,
+        Similarities,
+        Finance,
+        GuidedRetrieval,
+        YourRetriever,
+        YourData,
+        Report,
+    )
 }

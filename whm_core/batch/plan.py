@@ -10,7 +10,8 @@ from typing import Any
 
 import yaml
 
-from whm_core.batch.parameters import BY_NOTEBOOK, Parameters, assignments
+from whm_core.batch.checking import Parameters, assignments
+from whm_core.batch.parameters import BY_NOTEBOOK
 from whm_core.batch.shipped import NOTEBOOKS, PARAMS, TIERS
 from whm_core.errors import WhmError, check_choice, suggest
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
+from whm_core.stepping import Lesson
 from whm_core.training import Hardware, Schedule, restored, seeded, train, weights_of
 from whm_core.workers import one_thread
 
@@ -85,12 +86,17 @@ def _train_network(
     x = torch.tensor(inputs, dtype=hardware.dtype, device=hardware.device)
     y, unit = (torch.tensor(a, device=hardware.device) for a in (futures, np.sqrt(weight)[:, None]))
 
-    def losses(stage: int) -> Iterator[Tensor]:
+    def loss(model: nn.Module, rows: Tensor) -> Tensor:
+        with hardware.autocast():
+            forecast = model(x.index_select(0, rows))
+        miss = (forecast.float() - y.index_select(0, rows)) * unit.index_select(0, rows)
+        return nn.functional.smooth_l1_loss(miss, torch.zeros_like(miss), beta=huber)
+
+    lesson = Lesson(len(x), loss, replayable=True)
+
+    def batches(stage: int) -> Iterator[tuple[Lesson, Tensor]]:
         for rows in torch.randint(len(x), (steps // _STAGES, _BATCH)).to(hardware.device):
-            with torch.autocast(hardware.device, torch.bfloat16, hardware.precision == "bfloat16"):
-                forecast = model(x.index_select(0, rows))
-            miss = (forecast.float() - y.index_select(0, rows)) * unit.index_select(0, rows)
-            yield nn.functional.smooth_l1_loss(miss, torch.zeros_like(miss), beta=huber)
+            yield lesson, rows
 
     def warm_up_then_decay(stage: int) -> float:
         return (1 + math.cos(math.pi * stage / _STAGES)) / 2 if stage else 0.3
@@ -100,7 +106,7 @@ def _train_network(
     )
     with seeded(seed):
         model = _layers(x.shape[1], y.shape[1]).to(hardware.device)
-        train(model, losses, schedule, rate_factor=warm_up_then_decay)
+        train(model, batches, schedule, rate_factor=warm_up_then_decay)
     return {"weights": weights_of(model)}
 
 

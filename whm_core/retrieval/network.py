@@ -105,13 +105,15 @@ class Reranker(nn.Module):
         """Linear, GELU, and dropout without its rescaling, which the next layer's weights carry.
 
         GELU and its slope are both 0 far to the left, so a unit is dropped by pushing it there.
-        Drawing a mask would cost more than the rest of a step, so each is a slice of one long draw.
+        On a CPU, drawing a mask costs more than the rest of a step, so each is a slice of one draw.
         """
         hidden = _convolve(inputs, weight, bias.to(inputs.dtype))
-        if self.training:
+        if self.training and hidden.is_cuda:
+            hidden = hidden.add(torch.rand_like(hidden, dtype=torch.float32) < _DROPOUT, alpha=-1e4)
+        elif self.training:
             size = hidden.numel()
             if len(self._silencers) < 2 * size:
-                dropped = torch.rand(2 * size, device=hidden.device) < _DROPOUT
+                dropped = torch.rand(2 * size) < _DROPOUT
                 self._silencers = (dropped * -1e4).to(hidden.dtype)
             start = int(torch.randint(len(self._silencers) - size + 1, ()))
             hidden += self._silencers.as_strided(hidden.shape, hidden.stride(), start)

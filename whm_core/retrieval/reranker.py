@@ -10,7 +10,8 @@ from torch import Tensor
 from whm_core.cache import Arrays, cached
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.search import top
-from whm_core.training import Hardware, Lesson, Schedule, restored, select_and_refit
+from whm_core.stepping import Lesson
+from whm_core.training import Hardware, Schedule, restored, select_and_refit
 
 _TEMPERATURE = 0.5
 
@@ -45,13 +46,13 @@ def soft_targets(distance: np.ndarray, similarity: np.ndarray) -> Tensor:
 
 def listwise_lesson(features: PairFeatures, targets: Tensor, hardware: Hardware) -> Lesson:
     """Equation 7."""
+    targets = targets.to(hardware.device)
 
     def loss(model: Reranker, rows: Tensor) -> Tensor:
         scores = features.mask(model(features[rows], hardware.dtype), rows)
-        wanted = targets.index_select(0, rows).to(hardware.device)
-        return torch.nn.functional.cross_entropy(scores, wanted)
+        return torch.nn.functional.cross_entropy(scores, targets.index_select(0, rows))
 
-    return Lesson(len(features), loss)
+    return Lesson(len(features), loss, replayable=True)
 
 
 @cached

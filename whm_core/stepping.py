@@ -1,0 +1,65 @@
+"""One optimiser step, taken directly or, on CUDA, replayed from a recording."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A set of rows to learn from, and the model's loss on any batch of them."""
+
+    size: int
+    loss: Callable[[Any, Tensor], Tensor]
+    replayable: bool = False  # the loss stays on the device, and batches of one size run alike
+
+
+class Stepper:
+    """AdamW. These networks are so small that a GPU waits for Python, unless steps are replayed."""
+
+    def __init__(self, model: nn.Module, weight_decay: float, max_gradient_norm: float) -> None:
+        self._model, self._max_gradient_norm = model, max_gradient_norm
+        self._weights = list(model.parameters())
+        self._cuda = self._weights[0].is_cuda
+        self._optimiser = torch.optim.AdamW(
+            self._weights,
+            torch.ones((), device="cuda") if self._cuda else 1,  # a recording reads it in place
+            weight_decay=weight_decay,
+            fused=True,
+            capturable=self._cuda,
+        )
+        self._taken: Counter[tuple[Lesson, int]] = Counter()
+        self._recordings: dict[tuple[Lesson, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def set_rate(self, rate: float) -> None:
+        group = self._optimiser.param_groups[0]
+        group["lr"] = group["lr"].fill_(rate) if self._cuda else rate
+
+    def __call__(self, lesson: Lesson, rows: Tensor) -> None:
+        kind = lesson, len(rows)
+        self._taken[kind] += 1
+        if not (self._cuda and lesson.replayable and self._taken[kind] > _STEPS_BEFORE_RECORDING):
+            self._step(lesson, rows)
+            return
+        if kind not in self._recordings:
+            self._recordings[kind] = graph, slot = torch.cuda.CUDAGraph(), rows.clone()
+            with torch.cuda.graph(graph):
+                self._step(lesson, slot)
+        graph, slot = self._recordings[kind]
+        slot.copy_(rows)
+        graph.replay()
+
+    def _step(self, lesson: Lesson, rows: Tensor) -> None:
+        for weight in self._weights:
+            weight.grad = None
+        lesson.loss(self._model, rows).backward()
+        if math.isfinite(self._max_gradient_norm):
+            nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm, foreach=True)
+        self._optimiser.step()
