@@ -47,7 +47,8 @@ def hardware() -> dict[str, Any]:
         from whm_core.training import Hardware
 
         training = Hardware.detect()
-        found["processor"] = torch.cpu.get_capabilities().get("cpu_name")
+        capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch lacks it
+        found["processor"] = capabilities.get("cpu_name") or platform.processor() or None
         found["device"] = torch.cuda.get_device_name() if training.device == "cuda" else "cpu"
         found["auto_precision"] = training.precision
     return found
