@@ -1,0 +1,1 @@
+"""Users' own files, frames and arrays, brought to series on one clock."""

@@ -1,0 +1,200 @@
+"""How rows follow one another in time."""
+
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from whm_core.errors import WhmError
+
+SECOND = 10**6  # steps of time are counted in microseconds
+HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
+MONTH = 2629746 * SECOND  # on average
+MONDAY = 4 * DAY  # the first of 1970
+LONGEST_CLOSURE = 14 * DAY  # a longer silence in a trading calendar is a gap
+JITTER = 0.2  # how far from its step, in steps, a reading may be stamped
+MAX_STEPS = 50_000_000
+
+
+def wall(times: pd.Index) -> np.ndarray:
+    """What the clock on the wall showed, in microseconds."""
+    return times.tz_localize(None).as_unit("us").asi8
+
+
+def from_wall(ticks: np.ndarray, zone: object) -> pd.Index:
+    times = pd.DatetimeIndex(ticks.astype("datetime64[us]"))
+    return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+
+
+def months(times: pd.Index) -> np.ndarray:
+    return wall(times).astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+
+
+def in_words(step: float) -> str:
+    units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
+    unit = next((name for name, size in units.items() if step % size == 0), "second")
+    return _counted(step / units.get(unit, SECOND), unit)
+
+
+def _counted(count: float, unit: str) -> str:
+    return unit if count == 1 else f"{count:g} {unit}s"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """One of five kinds, each with its own unit of `step`.
+
+    position  whole numbers
+    elapsed   microseconds that pass, whatever daylight saving does
+    local     microseconds on the wall clock, so that midnight stays midnight
+    month     months, on `day`; 31 is the month's end
+    trading   microseconds within `sessions`; closures take no steps
+    """
+
+    kind: str = "position"
+    step: int = 1
+    day: int = 1
+    sessions: tuple[tuple[int, int], ...] = ()  # first and last step of each, from Monday 00:00
+    market: str | None = None  # whose holidays are closures, by its code in `holidays`
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Clock":
+        stored = json.loads(text)
+        return cls(**stored | {"sessions": tuple(map(tuple, stored["sessions"]))})
+
+    @property
+    def seconds(self) -> float | None:
+        """The typical step."""
+        if self.kind == "position":
+            return None
+        return self.step * (MONTH if self.kind == "month" else 1) / SECOND
+
+    @property
+    def cycles(self) -> tuple[int, ...]:
+        """Natural periods in rows, shortest first."""
+        if self.kind == "position":
+            return ()
+        if self.kind == "month":
+            periods = [12 / self.step]
+        elif self.kind == "trading":
+            in_a_day = np.bincount(self._slots() // DAY)
+            periods = [in_a_day.max(), in_a_day.sum()]
+        else:
+            periods = [span / self.step for span in ((DAY, WEEK), (52 * WEEK,))[self.step >= WEEK]]
+        return tuple(sorted({int(rows) for rows in periods if rows > 1 and rows % 1 == 0}))
+
+    @property
+    def description(self) -> str:
+        if self.kind == "position":
+            return "by position" if self.step == 1 else f"in steps of {self.step}"
+        if self.kind == "month":
+            span = {3: "quarter", 12: "year"}.get(self.step, _counted(self.step, "month"))
+            return f"every {span}"
+        if self.kind == "trading":
+            if self.step == DAY:
+                return "every trading day"
+            return f"every {in_words(self.step)} in trading hours"
+        return f"every {in_words(self.step)}"
+
+    def after(self, last_time: object, steps: int) -> pd.Index:
+        """The times of the next `steps` rows."""
+        last = pd.Index([last_time])
+        if self.kind != "trading":
+            return self._shifted(last, np.arange(1, steps + 1))
+        number = self._slot_numbers(wall(last))[0]
+        spare = 2 * steps + 3 * len(self._slots())  # enough to step over any holidays
+        times = from_wall(self._slot_times(number + np.arange(1, spare)), last.tz)
+        if self.market:
+            import holidays
+
+            closed = holidays.financial_holidays(self.market, years=set(times.year))
+            times = times[~pd.Index(times.date).isin(list(closed))]
+        return times[:steps]
+
+    def lay_out(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
+        """Every step from the first of these rising times to the last, and the row of each."""
+        if isinstance(times, pd.DatetimeIndex) == (self.kind == "position"):
+            wanted = "step numbers" if self.kind == "position" else "dates"
+            raise WhmError(f"its rows run {self.description}, so their times must be {wanted}")
+        if self.kind == "trading":
+            return self._lay_out_sessions(times)
+        ticks = self._ticks(times)
+        exact = (ticks - ticks[0]) / self.step
+        rows = np.rint(exact).astype(np.int64)
+        astray = np.abs(exact - rows) > (0 if self.kind in ("position", "month") else 2 * JITTER)
+        astray[1:] |= rows[1:] == rows[:-1]
+        if astray.any():
+            at = astray.argmax()
+            raise WhmError(
+                f"rows run {self.description}, but {times[at]} follows {times[at - 1]}. "
+                "Resample it to one spacing"
+            )
+        _check_length(times, rows)
+        if rows[-1] + 1 == len(times):
+            return times, rows
+        return _keeping(self._shifted(times[:1], np.arange(rows[-1] + 1)), times, rows), rows
+
+    def _ticks(self, times: pd.Index) -> np.ndarray:
+        if self.kind == "position":
+            return times.to_numpy()
+        if self.kind == "elapsed":
+            return times.as_unit("us").asi8
+        return months(times) if self.kind == "month" else wall(times)
+
+    def _shifted(self, origin: pd.Index, steps: np.ndarray) -> pd.Index:
+        ticks = self._ticks(origin)[0] + steps * self.step
+        if self.kind == "position":
+            return pd.Index(ticks)
+        if self.kind == "elapsed":
+            times = from_wall(ticks, None)
+            return times if origin.tz is None else times.tz_localize("UTC").tz_convert(origin.tz)
+        if self.kind == "month":
+            first, following = (
+                (ticks + ahead).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+                for ahead in (0, 1)
+            )
+            ticks = (np.minimum(first + self.day, following) - 1) * DAY + wall(origin)[0] % DAY
+        return from_wall(ticks, origin.tz)
+
+    def _slots(self) -> np.ndarray:
+        return np.concatenate([np.arange(a, b + 1, self.step) for a, b in self.sessions])
+
+    def _slot_numbers(self, ticks: np.ndarray) -> np.ndarray:
+        slots, (weeks, within) = self._slots(), np.divmod(ticks - MONDAY, WEEK)
+        return weeks * len(slots) + np.searchsorted(slots, within, side="right") - 1
+
+    def _slot_times(self, numbers: np.ndarray) -> np.ndarray:
+        slots = self._slots()
+        return MONDAY + numbers // len(slots) * WEEK + slots[numbers % len(slots)]
+
+    def _lay_out_sessions(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
+        ticks = wall(times)
+        numbers = self._slot_numbers(ticks)
+        closure = (np.diff(ticks // DAY) > 0) & (np.diff(ticks) <= LONGEST_CLOSURE)
+        strides = np.where(closure, 1, np.maximum(np.diff(numbers), 1))
+        rows = np.concatenate([[0], np.cumsum(strides)])
+        _check_length(times, rows)
+        if rows[-1] + 1 == len(times):
+            return times, rows
+        every = np.repeat(numbers - rows, np.append(strides, 1)) + np.arange(rows[-1] + 1)
+        return _keeping(from_wall(self._slot_times(every), times.tz), times, rows), rows
+
+
+def _check_length(times: pd.Index, rows: np.ndarray) -> None:
+    if rows[-1] >= min(MAX_STEPS, 1000 + 100 * len(rows)):
+        at = np.diff(rows).argmax()
+        raise WhmError(
+            f"its {len(rows):,} rows are spread over {rows[-1] + 1:,} steps, with nothing between "
+            f"{times[at]} and {times[at + 1]}. Check those times"
+        )
+
+
+def _keeping(grid: pd.Index, times: pd.Index, rows: np.ndarray) -> pd.Index:
+    """The grid, with the user's own stamp on each row that has one."""
+    order = np.arange(len(grid))
+    order[rows] = len(grid) + np.arange(len(rows))
+    return grid.append(times)[order]
