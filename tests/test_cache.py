@@ -1,10 +1,11 @@
+import os
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from joblib.externals.loky import get_reusable_executor
+from commands import full_disk
 
 from whm_core import cache, fingerprint
 from whm_core.batch.shipped import PACKAGE
@@ -13,6 +14,7 @@ from whm_core.retrieval.learned import Learned
 from whm_core.studies.experiment import evaluate
 from whm_core.studies.methods import paper_methods
 from whm_core.training import Schedule
+from whm_core.workers import run_units
 
 QUICK = Learned(schedule=Schedule(max_epochs=1), precision="float32")
 
@@ -76,18 +78,39 @@ def test_a_truncated_entry_is_made_again(task, models, kept):
     np.testing.assert_array_equal(QUICK.train(task.history, 0)["refit"], first["refit"])
 
 
-def test_a_failed_write_leaves_no_entry(task, models, monkeypatch):
+def test_damage_to_any_byte_of_an_entry_is_never_served(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path))
+    expected = {"first": [1, 2], "second": [3.5]}
+
+    def stage():
+        return expected
+
+    stage.__module__ = "whm_core.threads"
+    stage = cache.cached(stage)
+    stage()
+    (path,) = cache.stored_files()
+    whole = path.read_bytes()
+    for place, byte in enumerate(whole):
+        path.write_bytes(whole[:place] + bytes([byte ^ 0xFF]) + whole[place + 1 :])
+        assert {name: array.tolist() for name, array in stage().items()} == expected
+
+
+def test_a_full_disk_loses_no_result_and_leaves_no_entry(task, models):
+    with cache.empty_cache():
+        expected = QUICK.train(task.history, 1)
+    with pytest.warns(UserWarning, match="cannot be written"), full_disk(1000):
+        found = QUICK.train(task.history, 1)
+    np.testing.assert_array_equal(found["refit"], expected["refit"])
+    assert not [path for path in cache.cache_dir().rglob("*") if path.is_file()]
+
+
+def test_a_killed_writers_draft_is_removed_but_not_a_live_ones(task, models, tmp_path):
+    (folder := tmp_path / "train_reranker").mkdir()
+    old, new = (folder / f".whm-{letter * 32}.writing" for letter in "ab")
+    old.touch(), new.touch()
+    os.utime(old, (0, 0))
     QUICK.train(task.history, 0)
-    before = models()
-
-    def full_disk(path, **arrays):
-        path.write_bytes(b"half")
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(cache.np, "savez", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        QUICK.train(task.history, 1)
-    assert models() == before
+    assert (old.exists(), new.exists()) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +119,8 @@ def test_a_failed_write_leaves_no_entry(task, models, monkeypatch):
         ("retrieval/reranker.py", "_TEMPERATURE = 1", True),
         ("retrieval/network.py", "_DROPOUT = 0.2", True),
         ("protocol/windows.py", "EPSILON = 1", True),  # imported at one remove
+        ("threads.py", "_THREADS = 2", True),
+        ("workers.py", "_BATCH = 2", False),
         ("retrieval/network.py", "# a comment", False),
         ("retrieval/saraf.py", "_SEGMENTS = 5", False),
     ],
@@ -113,11 +138,10 @@ def test_only_an_edit_to_a_stages_own_code_discards_it(
 
 
 def test_results_do_not_depend_on_the_number_of_jobs(task, tmp_path, monkeypatch):
+    run_units([int, int], jobs=2)  # workers that started with another cache
     results = []
     for jobs in (1, 2):
-        get_reusable_executor().shutdown()  # workers keep the environment that they started with
         monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / str(jobs)))
         results.append(evaluate([task], paper_methods(max_epochs=3), seeds=[0, 1], jobs=jobs))
         assert len(list(tmp_path.glob(f"{jobs}/train_reranker/*"))) == 4
-    get_reusable_executor().shutdown()
     pd.testing.assert_frame_equal(*results, check_exact=True)

@@ -11,7 +11,8 @@ import numpy as np
 
 _ROOT = Path(__file__).parent.parent
 # These cannot change a stage's result, so editing them must not discard it.
-_PLUMBING = {"whm_core.cache", "whm_core.errors", "whm_core.fingerprint"}
+_PLUMBING = {"whm_core.cache", "whm_core.errors", "whm_core.fingerprint", "whm_core.workers"}
+_UNDER_EVERY_STAGE = "whm_core.threads"
 
 
 def digest(value: object) -> str:
@@ -46,12 +47,19 @@ def _chunks(value: object) -> Iterator[bytes | memoryview]:
 def source_digest(module: str) -> str:
     """Hash the code of a module and of all that it imports from this package, at any depth."""
     code: dict[str, str] = {}
-    pending = {module}
+    pending = {module, _UNDER_EVERY_STAGE}
     while pending:
         name = pending.pop()
         code[name], imports = _read_module(name)
         pending |= imports - code.keys() - _PLUMBING
     return digest(code)
+
+
+def package_digest() -> str:
+    """Hash the text of every module, to tell whether two machines run the same code."""
+    paths = (_ROOT / "whm_core").rglob("*.py")
+    ours = (path for path in paths if path.parent.name != ".ipynb_checkpoints")
+    return digest({path.relative_to(_ROOT).as_posix(): path.read_text("utf-8") for path in ours})
 
 
 def _path(module: str) -> Path:

@@ -1,18 +1,21 @@
 """The one level of parallelism: single-threaded units of work, handed to one pool."""
 
+import gc
 import os
-import sys
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import joblib
 import numpy as np
 from joblib.externals.loky import process_executor
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
+
+from whm_core import cluster
+from whm_core.cache import cache_dir, cache_in
+from whm_core.lifeline import end_with
+from whm_core.threads import one_thread
 
 Result = TypeVar("Result")
 
@@ -20,14 +23,12 @@ Result = TypeVar("Result")
 def run_units(
     units: Sequence[Callable[[], Result]], *, jobs: int | None = None, label: str = "Working"
 ) -> list[Result]:
-    """Run the units on `jobs` processes (default: one a core) and return their results in order."""
-    pool = joblib.Parallel(
-        n_jobs=jobs or -1,
-        batch_size=1,
-        return_as="generator_unordered",
-        initializer=_start_worker,
-    )
-    finished = pool(joblib.delayed(_run)(number, unit) for number, unit in enumerate(units))
+    """Run the units on `jobs` processes (default: one a core) and return their results in order.
+
+    If `WHM_SCHEDULER` names a Dask scheduler, they run on its workers instead.
+    """
+    numbered = [partial(_run, number, unit) for number, unit in enumerate(units)]
+    finished = cluster.run(numbered) if cluster.scheduler() else _run_here(numbered, jobs)
     layout = "{desc}: {n_fmt}/{total_fmt} |{bar:20}| {elapsed} gone, {remaining} left"
     results = dict(tqdm(finished, label, len(units), bar_format=layout, smoothing=0))
     return [results[number] for number in range(len(units))]
@@ -41,30 +42,25 @@ def _run(number: int, unit: Callable[[], Result]) -> tuple[int, Result]:
         return number, unit()
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Rounding depends on the thread count, so fixing it makes results independent of `jobs`."""
-    torch = sys.modules.get("torch")
-    threads = torch and torch.get_num_threads()
-    try:
-        with threadpool_limits(1):
-            if torch:
-                torch.set_num_threads(1)
-            yield
-    finally:
-        if torch:
-            torch.set_num_threads(threads)
+def _run_here(units: Sequence[Callable[[], Result]], jobs: int | None) -> Iterator[Result]:
+    pool = joblib.Parallel(
+        n_jobs=jobs or -1,
+        batch_size=1,
+        return_as="generator_unordered",
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+    )
+    return pool(joblib.delayed(_with_cache)(cache_dir().absolute(), unit) for unit in units)
 
 
-def _start_worker() -> None:
+def _with_cache(folder: Path, unit: Callable[[], Result]) -> Result:
+    """Workers outlive a call, and would otherwise keep the cache that they started with."""
+    with cache_in(folder):
+        return unit()
+
+
+def _start_worker(owner: int) -> None:
     # By default, loky takes a worker's import of torch for a leak, and keeps restarting it.
     process_executor._MAX_MEMORY_LEAK_SIZE = 2**31
-    parent = os.getppid()
-
-    def watch() -> None:
-        """A killed kernel cannot stop its workers, so they look out for its end."""
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    gc.set_threshold(50_000)  # or collecting takes a fifth of the time that imports do
+    end_with(owner)

@@ -1,0 +1,79 @@
+"""Running `whm` as a user would, and the faults that can befall it."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
+# Tests that run in the background inherit an order to ignore Ctrl-C.
+_WHM = """import signal, sys, whm_core.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(whm_core.cli.main())"""
+
+
+def start(home, *arguments, **options):
+    """Start `whm` in a folder, with that folder's own cache."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _WHM, *arguments],
+        cwd=home,
+        env=os.environ | {"WHM_CACHE_DIR": str(home / "cache"), "PYTHONUTF8": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        **options,
+    )
+
+
+def finish(process):
+    stdout, stderr = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def wait_for(condition, process):
+    """The condition's first true value, which must come while the process runs."""
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert process.poll() is None, finish(process).stderr
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def survivors(processes):
+    """Those that have not ended within ten seconds."""
+
+    def alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 10
+    while (left := list(filter(alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return left
+
+
+def record(folder):
+    return json.loads((folder / "run.json").read_bytes())
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@contextlib.contextmanager
+def full_disk(room):
+    """Writes really fail beyond `room` bytes of a file, here and in processes started here."""
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
