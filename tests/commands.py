@@ -1,16 +1,22 @@
 """Running `whm` as a user would, and the faults that can befall it."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
 import sys
 import time
 
+import nbformat
+import pandas as pd
 import psutil
 import pytest
 
+from whm_core.batch.shipped import NOTEBOOKS
+
 QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
+TWO_HORIZONS = QUICK + "horizons: [12, 24]\n"
 # Tests that run in the background inherit an order to ignore Ctrl-C.
 _WHM = """import signal, sys, whm_core.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -28,6 +34,37 @@ def start(home, *arguments, **options):
         encoding="utf-8",
         **options,
     )
+
+
+def papermill(home, *arguments):
+    command = ["papermill", NOTEBOOKS / "03_confirmatory_suite.ipynb", "out.ipynb", *arguments]
+    return subprocess.run(
+        [sys.executable, "-m", *command],
+        cwd=home,
+        env=os.environ | {"WHM_CACHE_DIR": str(home / "cache")},
+        capture_output=True,
+        text=True,
+    )
+
+
+@functools.cache
+def undisturbed_scores(scratch):
+    """From plain papermill, with one process and an empty cache."""
+    (home := scratch / "undisturbed").mkdir()
+    (home / "quick.yaml").write_text(QUICK)
+    options = ["-f", "quick.yaml", "-p", "horizons", "[12,24]", "-p", "jobs", "1"]
+    done = papermill(home, *options, "-p", "output_dir", "runs/h=24")
+    assert done.returncode == 0, done.stderr
+    return pd.read_parquet(home / "runs/h=24/scores.parquet")
+
+
+def write_notebook(home, name, *cells):
+    """A user's copy of a notebook, with its parameters and then these cells alone."""
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
+    kept = [cell for cell in notebook.cells if cell.cell_type == "code"][:2]
+    notebook.cells = [*kept, *map(nbformat.v4.new_code_cell, cells)]
+    (home / "notebooks").mkdir(exist_ok=True, parents=True)
+    nbformat.write(notebook, home / f"notebooks/{name}.ipynb")
 
 
 def finish(process):

@@ -1,29 +1,34 @@
 """`whm run`, plain papermill and `make publish`, used as a user would use them."""
 
-import json
-import os
 import shutil
-import subprocess
+import signal
 import sys
-import time
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from commands import (
+    QUICK,
+    TWO_HORIZONS,
+    finish,
+    papermill,
+    record,
+    start,
+    survivors,
+    undisturbed_scores,
+    wait_for,
+    write_notebook,
+)
+from PIL import Image
 
 from whm_core.batch import folders, publish
 from whm_core.batch.plan import parameter_files, plan, shipped_as, too_heavy
-from whm_core.batch.shipped import NOTEBOOKS, PARAMS
+from whm_core.batch.shipped import PARAMS
 from whm_core.cli import main
 from whm_core.errors import WhmError
 
-WHM = [sys.executable, "-c", "import sys, whm_core.cli; sys.exit(whm_core.cli.main())"]
-QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
 DEMO = str(PARAMS / "demo/confirmatory_synthetic.yaml")
-
-
-def record(folder):
-    return json.loads((folder / "run.json").read_text())
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,15 @@ def test_only_unchanged_settings_count_as_the_papers(override, expected):
     assert shipped_as(job.parameters) == ("paper/confirmatory_solar" if expected else None)
 
 
-@pytest.mark.parametrize("own", ["index.md", "index.html", "confirmatory_synthetic/metrics.csv"])
+@pytest.mark.parametrize(
+    "own",
+    [
+        "index.md",
+        "index.html",
+        "confirmatory_synthetic/metrics.csv",
+        "confirmatory_synthetic/notebook.ipynb",
+    ],
+)
 def test_a_users_file_in_the_way_stops_the_run(tmp_path, capsys, own):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).write_text("mine")
@@ -113,13 +126,6 @@ def test_tickers_stay_text():
     assert job.parameters.tickers == ["ON", "NO", "0700"]
 
 
-def papermill(folder, *arguments):
-    command = ["papermill", NOTEBOOKS / "03_confirmatory_suite.ipynb", "out.ipynb", *arguments]
-    return subprocess.run(
-        [sys.executable, "-m", *command], cwd=folder, capture_output=True, text=True
-    )
-
-
 def test_plain_papermill_stops_on_a_misspelt_parameter(tmp_path):
     done = papermill(tmp_path, "-p", "sead", "1")
     assert done.returncode != 0
@@ -129,37 +135,71 @@ def test_plain_papermill_stops_on_a_misspelt_parameter(tmp_path):
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
-    """A run that is killed in training, and then repeated beside a notebook that fails."""
+    """A run that is interrupted in training, then killed, then repeated beside one that fails."""
     home = tmp_path_factory.mktemp("batch") / "étude {1} h=24"
     home.mkdir()
     (home / "a_broken.yaml").write_text(QUICK + "horizons: [5000]")
-    (home / "quick.yaml").write_text(QUICK + "horizons: [12, 24]")
-    environment = os.environ | {"WHM_CACHE_DIR": str(home / "cache")}
+    (home / "quick.yaml").write_text(TWO_HORIZONS)
     output = ["--output", "out", "--jobs", "2"]
 
-    killed = subprocess.Popen([*WHM, "run", "quick.yaml", *output], cwd=home, env=environment)
-    while not (models := list(home.glob("cache/train_reranker/*.npz"))):
-        assert killed.poll() is None
-        time.sleep(0.02)
-    children = psutil.Process(killed.pid).children(recursive=True)
-    killed.kill()
-    killed.wait()
-    _, survivors = psutil.wait_procs(children, timeout=10)
-    survivors = [child for child in survivors if child.status() != psutil.STATUS_ZOMBIE]
-    interrupted = {"finished": folders.run_folders(home / "out"), "survivors": survivors}
-    interrupted["models"] = {path: path.stat().st_mtime_ns for path in models}
+    def stop_in_training(how, *arguments):
+        before = models(home)
+        running = start(home, "run", "quick.yaml", *output, *arguments)
+        wait_for(lambda: models(home).keys() - before, running)
+        children = psutil.Process(running.pid).children(recursive=True)
+        assert len(children) >= 3  # a kernel and two workers
+        running.send_signal(how)
+        return {
+            "survivors": survivors(children),
+            "done": finish(running),
+            "left": [path for path in home.glob("out/**/*") if path.is_file()],
+            "finished": folders.run_folders(home / "out"),
+            "models": models(home),
+        }
 
-    done = subprocess.run(
-        [*WHM, "run", ".", *output], cwd=home, env=environment, capture_output=True, text=True
+    stops = {}
+    if sys.platform != "win32":  # where Ctrl-C cannot be sent to one process
+        stops["interrupted"] = stop_in_training(signal.SIGINT, "-p", "horizons", "[12]")
+    stops["killed"] = stop_in_training(getattr(signal, "SIGKILL", signal.SIGTERM))
+    return home, finish(start(home, "run", ".", *output)), stops
+
+
+def models(home):
+    return {path: path.stat().st_mtime_ns for path in home.glob("cache/train_reranker/*.npz")}
+
+
+def test_a_stopped_run_leaves_no_result_or_process_and_resumes(batch, tmp_path_factory):
+    home, _, stops = batch
+    for stop in stops.values():
+        assert stop["finished"] == stop["survivors"] == []
+        assert stop["models"].items() <= models(home).items()
+    resumed = pd.read_parquet(home / "out/quick/scores.parquet")
+    pd.testing.assert_frame_equal(
+        resumed, undisturbed_scores(tmp_path_factory.getbasetemp()), check_exact=True
     )
-    return home, done, interrupted
 
 
-def test_a_killed_run_leaves_no_result_or_process_and_resumes(batch):
-    home, _, interrupted = batch
-    assert interrupted["finished"] == interrupted["survivors"] == []
-    assert all(path.stat().st_mtime_ns == when for path, when in interrupted["models"].items())
-    assert record(home / "out/quick")["status"] == "finished"
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
+def test_ctrl_c_ends_quietly_and_leaves_no_draft(batch):
+    stop = batch[2]["interrupted"]
+    assert (stop["done"].returncode, stop["left"]) == (130, [])
+    assert stop["done"].stderr.endswith("The same command resumes from what is finished.\n")
+    assert "Traceback" not in stop["done"].stderr
+
+
+def test_a_repeated_run_trains_nothing(batch, tmp_path, monkeypatch):
+    """Training is made to fail, as the run with a new seed shows."""
+    shutil.copytree(batch[0] / "cache", tmp_path / "cache")
+    (startup := tmp_path / "ipython/profile_default/startup").mkdir(parents=True)
+    (startup / "forbid.py").write_text("import whm_core.training\ndel whm_core.training.train")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    (tmp_path / "repeated.yaml").write_text(TWO_HORIZONS)
+    (tmp_path / "reseeded.yaml").write_text(TWO_HORIZONS + "seeds: [7]")
+    write_notebook(tmp_path, "10_report")
+    done = finish(start(tmp_path, "run", ".", "--output", "out", "--jobs", "1"))
+    assert record(tmp_path / "out/repeated")["status"] == "finished"
+    assert record(tmp_path / "out/reseeded.failed")["error"] == "NameError"
+    assert "name 'train' is not defined" in done.stderr
 
 
 def test_a_failure_is_named_and_the_rest_carry_on(batch):
@@ -189,15 +229,6 @@ def test_a_run_leaves_what_the_docs_say(batch):
     assert "batch" not in (folder / "run.json").read_text()
 
 
-def test_plain_papermill_gives_what_the_resumed_run_gave(batch, tmp_path):
-    options = ["-f", batch[0] / "quick.yaml", "-p", "horizons", "[12,24]", "-p", "jobs", "1"]
-    assert papermill(tmp_path, *options, "-p", "output_dir", "runs/h=24").returncode == 0
-    for_papermill, for_whm = tmp_path / "runs/h=24", batch[0] / "out/quick"
-    pd.testing.assert_frame_equal(
-        *(pd.read_parquet(f / "scores.parquet") for f in (for_papermill, for_whm)), check_exact=True
-    )
-
-
 @pytest.fixture
 def finished(batch, tmp_path):
     return shutil.copytree(batch[0] / "out/quick", tmp_path / "out/quick")
@@ -214,10 +245,12 @@ def test_a_failed_rerun_keeps_the_earlier_result_but_out_of_the_report(finished,
 def test_replacing_a_run_keeps_the_users_own_files(finished):
     (finished / "notes.txt").write_text("mine")
     (finished / "figures/mine.png").write_text("mine")
-    folders.write_record(draft := folders.draft_folder(finished), {"status": "finished"})
-    folders.move_in(draft, finished)
+    with folders.drafting(finished) as draft:
+        (draft / "notebook.ipynb").write_text("new")
+        folders.write_record(draft, {"status": "finished"})
+        folders.move_in(draft, finished)
     left = {path.name for path in finished.rglob("*") if path.is_file()}
-    assert left == {"notes.txt", "mine.png", "run.json"}
+    assert left == {"notes.txt", "mine.png", "notebook.ipynb", "run.json"}
 
 
 @pytest.mark.parametrize(
@@ -235,3 +268,21 @@ def test_only_shipped_settings_from_committed_code_are_published(
     assert {path.name for path in tmp_path.glob("reference/quick/*")} == (
         expected if published else set()
     )
+
+
+def test_published_figures_become_small_palettes_once(finished, monkeypatch):
+    monkeypatch.setattr(publish, "build_report", lambda folder: None)
+    path = finished / "figures/query.png"
+
+    def pixels():
+        with Image.open(path) as picture:
+            return np.asarray(picture.convert("RGB"), int)
+
+    before, size = pixels(), path.stat().st_size
+    publish.publish([], finished.parent)
+    assert path.stat().st_size < size / 2
+    assert np.abs(pixels() - before).mean() < 1
+    assert (pixels()[(before == 255).all(axis=2)] == 255).all()  # the paper stays white
+    written = path.stat().st_mtime_ns
+    publish.publish([], finished.parent)
+    assert path.stat().st_mtime_ns == written

@@ -1,15 +1,22 @@
 import os
+import re
 import shutil
+import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from commands import full_disk
+from commands import contents, full_disk
 
 from whm_core import cache, fingerprint
 from whm_core.batch.shipped import PACKAGE
+from whm_core.cli import main
+from whm_core.data.catalog import Benchmark
+from whm_core.data.load import read_benchmark
 from whm_core.fingerprint import digest
+from whm_core.protocol.task import make_task
 from whm_core.retrieval.learned import Learned
 from whm_core.studies.experiment import evaluate
 from whm_core.studies.methods import paper_methods
@@ -145,3 +152,61 @@ def test_results_do_not_depend_on_the_number_of_jobs(task, tmp_path, monkeypatch
         results.append(evaluate([task], paper_methods(max_epochs=3), seeds=[0, 1], jobs=jobs))
         assert len(list(tmp_path.glob(f"{jobs}/train_reranker/*"))) == 4
     pd.testing.assert_frame_equal(*results, check_exact=True)
+
+
+def test_processes_that_share_a_cache_can_write_one_entry_at_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / "cache"))
+
+    def race(name):
+        def stage(turn):
+            (tmp_path / f"{turn} {name}").touch()
+            deadline = time.monotonic() + 60
+            while len(list(tmp_path.glob(f"{turn} *"))) < 2:  # both have missed the entry
+                assert time.monotonic() < deadline
+            return {"values": np.full(200_000, turn)}
+
+        stage.__module__ = "whm_core.threads"
+        stage = cache.cached(stage)
+        return [stage(turn)["values"].mean() for turn in range(20) for _ in range(2)]
+
+    found = run_units([partial(race, name) for name in "ab"], jobs=2)
+    assert found == 2 * [np.repeat(range(20), 2).tolist()]
+    assert len(contents(tmp_path / "cache")) == 20
+
+
+def test_the_cache_is_listed_and_cleared_and_other_files_stay(task, models, tmp_path, capsys):
+    QUICK.train(task.history, 0)
+    (tmp_path / "empty").mkdir()
+    for name in ("notes.txt", "train_reranker/mine.npz", f"train_reranker/{'a' * 64}.npz"):
+        (tmp_path / name).write_text("mine")
+    (tmp_path / f"train_reranker/.whm-{'a' * 32}.writing").touch()
+    before = contents(tmp_path)
+    assert main(["cache"]) == 0
+    assert re.search(r"train_reranker +2 entries +0\.1 MB", capsys.readouterr().out)
+    assert contents(tmp_path) == before
+    assert main(["cache", "clear"]) == 0
+    assert contents(tmp_path) == {name: text for name, text in before.items() if text == b"mine"}
+    assert {path.name for path in tmp_path.iterdir()} == {"empty", "notes.txt", "train_reranker"}
+
+
+def test_a_changed_data_file_misses_though_its_name_size_and_time_are_the_same(
+    series, settings, models, tmp_path
+):
+    path = tmp_path / "toy.csv"
+    toy = Benchmark(name="Toy", paths=(path.name,), shape=series.values.shape, credit="")
+    table = pd.DataFrame(series.values, pd.date_range("2020", periods=900, name="date"))
+    for change in (0, 0, 0.001):
+        table.iloc[100, 0] += change
+        table.to_csv(path, float_format="%+.4e")
+        os.utime(path, (0, 0))
+        QUICK.train(make_task(read_benchmark(toy, path), settings).history, 0)
+        assert len(models()) == (2 if change else 1)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_no_cache_keeps_workers_off_the_disk_too(task, tmp_path, models, jobs):
+    with cache.no_cache():
+        (first,) = run_units([partial(QUICK.train, task.history, 0)], jobs=jobs, label=None)
+    assert not contents(tmp_path)
+    np.testing.assert_array_equal(QUICK.train(task.history, 0)["refit"], first["refit"])
+    assert len(models()) == 1

@@ -10,6 +10,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -25,6 +26,7 @@ Arrays = dict[str, Any]
 _ENTRY = f"whm-{'[0-9a-f]' * 64}.npz"
 _DRAFT = f".whm-{'[0-9a-f]' * 32}.writing"
 _ABANDONED_AFTER_SECONDS = 600
+IN_USE = ContextVar("the cache is in use", default=True)
 
 
 def cache_dir() -> Path:
@@ -49,6 +51,16 @@ def empty_cache() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def no_cache() -> Iterator[None]:
+    """Within this block, and in units that it hands out, the disk is neither read nor written."""
+    token = IN_USE.set(False)
+    try:
+        yield
+    finally:
+        IN_USE.reset(token)
+
+
 def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
     """Store a stage's named arrays under the content of its arguments and of its own code."""
     code = source_digest(stage.__module__)
@@ -56,12 +68,17 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
 
     @functools.wraps(stage)
     def load_or_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Arrays:
+        def run() -> Arrays:
+            return {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
+
+        if not IN_USE.get():
+            return run()
         key = digest((code, np.__version__, signature.bind(*args, **kwargs).arguments))
         path = cache_dir() / stage.__name__ / f"whm-{key}.npz"
         # Absent or damaged, it is made again. Damage can raise nearly any error in zipfile.
         with contextlib.suppress(Exception):
             return _read(path)
-        arrays = {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
+        arrays = run()
         try:
             _write(path, arrays)
         except OSError as error:

@@ -13,7 +13,6 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from whm_core.errors import WhmError
-from whm_core.fingerprint import package_digest
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -91,6 +90,8 @@ def _run_unit(expected: dict[str, str], unit: bytes) -> Any:
 
 @functools.cache
 def _software() -> dict[str, str]:
+    from whm_core.fingerprint import package_digest
+
     # The part after "+" names a build, and a worker's torch may be for CUDA when ours is not.
     releases = {name: metadata.version(name).split("+")[0] for name in ("numpy", "pandas", "torch")}
     return releases | {"the whm_core code": package_digest()[:12]}

@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +14,7 @@ from joblib.externals.loky import process_executor
 from tqdm import tqdm
 
 from whm_core import cluster
-from whm_core.cache import cache_dir, cache_in
+from whm_core.cache import IN_USE, cache_dir, cache_in, no_cache
 from whm_core.lifeline import end_with
 from whm_core.threads import one_thread
 
@@ -21,24 +22,27 @@ Result = TypeVar("Result")
 
 
 def run_units(
-    units: Sequence[Callable[[], Result]], *, jobs: int | None = None, label: str = "Working"
+    units: Sequence[Callable[[], Result]], *, jobs: int | None = None, label: str | None = "Working"
 ) -> list[Result]:
     """Run the units on `jobs` processes (default: one a core) and return their results in order.
 
-    If `WHM_SCHEDULER` names a Dask scheduler, they run on its workers instead.
+    If `WHM_SCHEDULER` names a Dask scheduler, they run on its workers instead. With no label,
+    there is no progress bar.
     """
-    numbered = [partial(_run, number, unit) for number, unit in enumerate(units)]
+    numbered = [partial(_run, number, unit, IN_USE.get()) for number, unit in enumerate(units)]
     finished = cluster.run(numbered) if cluster.scheduler() else _run_here(numbered, jobs)
     layout = "{desc}: {n_fmt}/{total_fmt} |{bar:20}| {elapsed} gone, {remaining} left"
-    results = dict(tqdm(finished, label, len(units), bar_format=layout, smoothing=0))
+    results = dict(
+        tqdm(finished, label, len(units), bar_format=layout, smoothing=0, disable=not label)
+    )
     return [results[number] for number in range(len(units))]
 
 
-def _run(number: int, unit: Callable[[], Result]) -> tuple[int, Result]:
+def _run(number: int, unit: Callable[[], Result], cache: bool) -> tuple[int, Result]:
     # Freeing one large block makes glibc keep freed memory for reuse. Otherwise each training
     # step pays thousands of page faults for its temporaries.
     np.empty(31 << 20, np.uint8)
-    with one_thread():
+    with one_thread(), nullcontext() if cache else no_cache():
         return number, unit()
 
 

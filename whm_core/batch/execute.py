@@ -1,17 +1,16 @@
-"""Executing one notebook with papermill, in this environment."""
+"""Executing one notebook with papermill. Libraries load here while its kernel is starting."""
 
+import concurrent.futures
+import functools
+import logging
 import sys
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import DeadKernelError
-from nbconvert import HTMLExporter
+from whm_core.batch.kernels import Kernel, Kernels
+from whm_core.batch.shipped import NOTEBOOKS, notebook_path
 
-from whm_core.batch.shipped import NOTEBOOKS
+logging.getLogger("papermill").addHandler(logging.NullHandler())  # a failure is reported once
 
 
 class NotebookFailed(Exception):
@@ -20,48 +19,76 @@ class NotebookFailed(Exception):
         self.cell, self.kind = cell, kind
 
 
-class _ThisEnvironment(AsyncKernelManager):
-    """With no folders to search, "python3" is this interpreter, whatever kernels are registered."""
+def execute(
+    notebook: str | Path, parameters: dict[str, Any], target: Path, kernels: Kernels | None = None
+) -> None:
+    """Run a notebook, given by name or path, and save it at `target`, even if it fails."""
+    source = notebook_path(notebook) if isinstance(notebook, str) else notebook
+    if kernels is None:
+        with Kernels([source]) as own:
+            return execute(source, parameters, target, own)
+    import nbformat
+    import papermill
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-
-
-def execute(notebook: str, parameters: dict[str, Any], target: Path) -> None:
-    """Save the executed notebook at `target`, even if it fails. Its progress bars show live."""
+    if source.parent != NOTEBOOKS:
+        print(f"Using your copy, {source}", file=sys.stderr, flush=True)
+    kernel = kernels.take()
+    run = functools.partial(
+        papermill.execute_notebook,
+        *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),  # formats
+        parameters,
+        kernel_name="python3",
+        km=kernel,
+        start_timeout=600,  # it includes imports, which can be slow on a network's disk
+        progress_bar=False,
+        stderr_file=sys.stderr,  # so the notebook's progress bars show live
+    )
     try:
-        papermill.execute_notebook(
-            NOTEBOOKS / f"{notebook}.ipynb",
-            str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats this path
-            parameters,
-            kernel_name="python3",
-            kernel_manager_class=_ThisEnvironment,
-            extra_arguments=["--log-level=CRITICAL"],
-            progress_bar=False,
-            stderr_file=sys.stderr,
-        )
+        _interruptibly(run, kernel)
     except papermill.PapermillExecutionError as error:
-        raise NotebookFailed(notebook, error.exec_count, error.ename, error.evalue) from None
-    except DeadKernelError:
+        raise NotebookFailed(source.stem, error.exec_count, error.ename, error.evalue) from None
+    except RuntimeError:
+        if kernel.is_alive():
+            raise
         cell = max(cell.get("execution_count") or 0 for cell in nbformat.read(target, 4).cells)
         raise NotebookFailed(
-            notebook, cell, "DeadKernel", "it may have run out of memory"
+            source.stem, cell, "DeadKernel", "it may have run out of memory"
         ) from None
-    # Papermill swallows Ctrl-C and returns as if all were well.
-    if any(
-        cell.metadata.papermill.status != "completed" for cell in nbformat.read(target, 4).cells
-    ):
-        raise KeyboardInterrupt
+    finally:
+        kernel.stop()
+    return None
 
 
-def _is_progress(output: nbformat.NotebookNode) -> bool:
+def _interruptibly(run: functools.partial, kernel: Kernel) -> None:
+    """Papermill would swallow Ctrl-C, so it gets a thread of its own, where none arrives."""
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        try:
+            running = thread.submit(run)
+            while not running.done():
+                concurrent.futures.wait([running], 0.2)  # Windows cannot interrupt a wait
+        except BaseException:
+            kernel.kill()
+            raise
+    running.result()
+
+
+@functools.cache
+def _exporter() -> Any:
+    from nbconvert import HTMLExporter
+
+    return HTMLExporter()
+
+
+def _is_progress(output: Any) -> bool:
     return output.get("name") == "stderr" and ("\r" in output.text or not output.text.strip())
 
 
 def write_html(executed: Path, title: str) -> None:
+    import nbformat
+
     notebook = nbformat.read(executed, 4)
     for cell in notebook.cells:
         if "outputs" in cell:
             cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
-    page, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": title}})
+    page, _ = _exporter().from_notebook_node(notebook, {"metadata": {"name": title}})
     executed.with_suffix(".html").write_text(page, encoding="utf-8")

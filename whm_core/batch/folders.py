@@ -1,70 +1,113 @@
-"""The layout of a run's folder, and replacing one without harming what else is there."""
+"""The layout of a run's folder, and replacing one without harming what else is there.
+
+A run is written to a draft. One rename, to `_READY`, then makes it the folder's run, and its files
+are moved into place. If that is cut short, whoever next reads or writes the folder completes it.
+"""
 
 import contextlib
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from whm_core.batch.locks import locked
 from whm_core.errors import WhmError
 
 FORMAT = 1
 TABLES = ("metrics", "seeds", "comparisons")
 RESULTS = ("scores.parquet", *(f"{table}.csv" for table in TABLES))
+PAGES = ("notebook.ipynb", "notebook.html")
 REPORT_TITLE = "Which Histories Matter? A report"
 REPORT_PAGES = ("index.html", "index.md")
-_WRITTEN = ("notebook.ipynb", "notebook.html", *RESULTS)
+_DRAFT, _READY, _REPLACED = ".whm-draft", ".whm-ready", ".whm-replaced"
 
 
 def failure_folder(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.failed")
 
 
-def draft_folder(folder: Path) -> Path:
-    """An empty, hidden folder beside a run's own, to be moved in once it is whole."""
-    draft = folder.with_name(f".{folder.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    return draft
+@contextlib.contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """Hold a run's folder, and yield an empty draft, which is discarded unless it is moved in."""
+    draft = folder / _DRAFT
+    with locked(folder):
+        _settle(folder)
+        shutil.rmtree(draft, ignore_errors=True)  # a killed run's
+        draft.mkdir()
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def check_free(folder: Path) -> None:
+def move_in(draft: Path, folder: Path) -> None:
+    """Make a whole draft, from `drafting`, the run in `folder`."""
+    draft.rename(folder / _READY)
+    _settle(folder)
+
+
+def _settle(folder: Path) -> None:
+    """Each step can be repeated, and there is no run.json while the files are a mixture."""
+    ready = folder / _READY
+    if (ready / "run.json").exists():
+        _remove_run(folder, (*RESULTS, "notebook.html"))  # a notebook there may be the one running
+        failure = failure_folder(folder.resolve())
+        _remove_run(failure, (*RESULTS, *PAGES))
+        with contextlib.suppress(OSError):
+            failure.rmdir()
+        files = [path for path in ready.rglob("[!.]*") if path.is_file()]
+        for path in sorted(files, key=lambda path: path == ready / "run.json"):
+            target = folder / path.relative_to(ready)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+    if ready.exists():
+        shutil.rmtree(ready)
+
+
+def _remove_run(folder: Path, names: tuple[str, ...]) -> None:
+    """Remove what a run wrote. Any other file in its folder is a user's, and stays."""
+    replaced = folder / _REPLACED
+    if (folder / "run.json").exists():
+        read_record(folder)  # which refuses one that is not ours
+        (folder / "run.json").replace(replaced)
+    if replaced.exists():
+        for name in json.loads(replaced.read_bytes()).get("figures", {}):
+            for extension in ("png", "pdf"):
+                (folder / "figures" / f"{name}.{extension}").unlink(missing_ok=True)
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+        replaced.unlink()
+
+
+def _recover(folder: Path) -> None:
+    if (folder / _READY).exists():
+        with locked(folder):
+            _settle(folder)
+
+
+def check_free(folder: Path, names: tuple[str, ...] = RESULTS) -> None:
     """Refuse to write a run over files that no run wrote."""
-    taken = [name for name in RESULTS if (folder / name).exists()]
-    if taken and not (folder / "run.json").exists():
+    _recover(folder)
+    if (folder / "run.json").exists():
+        read_record(folder)
+    elif taken := [name for name in names if (folder / name).exists()]:
         raise WhmError(f"{folder} holds a {taken[0]} that no run wrote. Choose another folder.")
 
 
 def check_report_free(results: Path) -> None:
     for page in (results / name for name in REPORT_PAGES):
-        if page.exists() and REPORT_TITLE.encode() not in page.read_bytes()[:1000]:
-            raise WhmError(f"The report would replace your own {page}. Choose another folder.")
+        with contextlib.suppress(FileNotFoundError):
+            start = page.read_bytes()[:1000]  # a writer that was killed leaves it empty
+            if start and REPORT_TITLE.encode() not in start:
+                raise WhmError(f"The report would replace your own {page}. Choose another folder.")
 
 
-def clear(folder: Path, names: tuple[str, ...] = _WRITTEN) -> None:
-    """Remove what a run wrote. Any other file in its folder is a user's, and stays."""
-    record = folder / "run.json"
-    figures = read_record(folder).get("figures", {}) if record.exists() else {}
-    record.unlink(missing_ok=True)
-    for name in figures:
-        for extension in ("png", "pdf"):
-            (folder / "figures" / f"{name}.{extension}").unlink(missing_ok=True)
-    for name in names:
-        (folder / name).unlink(missing_ok=True)
-
-
-def move_in(draft: Path, folder: Path) -> None:
-    """Make a whole draft the run in `folder`."""
-    for earlier in (failure_folder(folder), folder):
-        clear(earlier)
-        with contextlib.suppress(OSError):
-            earlier.rmdir()
-    files = [path for path in draft.rglob("*") if path.is_file()]
-    for path in sorted(files, key=lambda path: path.name == "run.json"):
-        target = folder / path.relative_to(draft)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        path.replace(target)
-    shutil.rmtree(draft)
+def remove_report(results: Path) -> None:
+    """An old report must not pass for that of newer runs."""
+    check_report_free(results)
+    for page in REPORT_PAGES:
+        (results / page).unlink(missing_ok=True)
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
@@ -77,15 +120,19 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
 def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / "run.json").read_bytes())
-        version = record["format"]
+        newer = record["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
         raise WhmError(f"{folder / 'run.json'} is damaged or not ours. Move it away.") from None
-    if version > FORMAT:
-        raise WhmError(f"{folder} was written by a newer release, in format {version}. Upgrade.")
+    if newer:
+        raise WhmError(
+            f"{folder} was written by a newer release, in format {record['format']}. Upgrade."
+        )
     return record
 
 
 def run_folders(results: Path) -> list[Path]:
-    """Finished runs and failed attempts. Drafts are hidden, and left out."""
+    """Finished runs and failed attempts."""
+    for ready in list(results.glob(f"*/{_READY}")):
+        _recover(ready.parent)
     records = sorted(results.glob("*/run.json"))
     return [record.parent for record in records if not record.parent.name.startswith(".")]

@@ -1,9 +1,9 @@
 """From parameter files and overrides to a checked list of runs, before any work starts."""
 
 import ast
-import functools
+import contextlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,35 @@ import yaml
 
 from whm_core.batch.checking import Parameters, assignments
 from whm_core.batch.parameters import BY_NOTEBOOK
-from whm_core.batch.shipped import NOTEBOOKS, PARAMS, TIERS
+from whm_core.batch.shipped import NOTEBOOKS, PARAMS, TIERS, notebook_path, own_or_shipped
 from whm_core.errors import WhmError, check_choice, suggest
 
 
 @dataclass(frozen=True)
 class Job:
-    name: str
+    file: Path
+    notebook: Path
     parameters: Parameters
 
+    @property
+    def name(self) -> str:
+        return self.file.stem
 
-@functools.cache
-def defaults(notebook: str) -> dict[str, Any]:
-    """The values in a notebook's `parameters` cell."""
-    cells = json.loads((NOTEBOOKS / f"{notebook}.ipynb").read_bytes())["cells"]
-    (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
-    return {k: ast.literal_eval(v) for k, v in assignments("".join(cell["source"])).items()}
+
+def defaults(notebook: str, path: Path | None = None) -> dict[str, Any]:
+    """The values in a notebook's `parameters` cell. A copy may add names of its own there."""
+    path = path or notebook_path(notebook)
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
+        values = assignments("".join(cell["source"]))
+        declared = BY_NOTEBOOK[notebook].model_fields
+        return {name: ast.literal_eval(values[name]) for name in values if name in declared}
+    except (ValueError, KeyError, TypeError, SyntaxError):
+        raise WhmError(
+            f"{path} must be a notebook with one cell tagged `parameters`, which gives each "
+            "parameter a plain value, such as [24, 48]."
+        ) from None
 
 
 def parameter_files(arguments: Iterable[str]) -> list[Path]:
@@ -36,9 +49,9 @@ def parameter_files(arguments: Iterable[str]) -> list[Path]:
     for argument in arguments:
         path = Path(argument)
         if argument in TIERS:
-            path = PARAMS / argument
+            path = own_or_shipped(Path("params", argument))
         elif not path.exists() and path.parts[:1] == ("params",):
-            path = PARAMS.parent / path  # so that documented commands work outside a checkout
+            path = own_or_shipped(path)  # so that documented commands work outside a checkout
         if not path.exists():
             nearby = [
                 *TIERS,
@@ -53,11 +66,16 @@ def parameter_files(arguments: Iterable[str]) -> list[Path]:
 
 
 def plan(
-    files: Sequence[Path], overrides: Mapping[str, Any], *, workers: int | None = None
+    files: Sequence[Path],
+    overrides: Mapping[str, Any],
+    *,
+    workers: int | None = None,
+    find_notebook: Callable[[str, Path], Path] = notebook_path,
 ) -> list[Job]:
     """Jobs in notebook order. An override goes to each notebook that has such a parameter."""
     contents = {file: _read(file) for file in files}
-    known = {name: None for values in contents.values() for name in defaults(values["notebook"])}
+    kinds = {file: BY_NOTEBOOK[values["notebook"]] for file, values in contents.items()}
+    known = {name: None for kind in kinds.values() for name in kind.model_fields}
     for name in overrides:
         check_choice("parameter", name, known)
     if workers is not None:
@@ -68,13 +86,14 @@ def plan(
             raise WhmError(f"Two parameter files are named {file.stem}, and would share a folder.")
         if "output_dir" in values or "output_dir" in overrides:
             raise WhmError("`whm run` sets output_dir itself. Use --output to choose the folder.")
-        declared = defaults(values["notebook"])
+        notebook = find_notebook(values["notebook"], file)
+        declared = defaults(values["notebook"], notebook)
         changes = {name: value for name, value in overrides.items() if name in declared}
         try:
-            checked = BY_NOTEBOOK[values["notebook"]].check(declared | values | changes)
+            checked = kinds[file].check(declared | values | changes)
         except WhmError as error:
             raise WhmError(f"{file.name}: {error}") from None
-        jobs[file.stem] = Job(file.stem, checked)
+        jobs[file.stem] = Job(file, notebook, checked)
     return sorted(jobs.values(), key=lambda job: job.parameters.notebook)
 
 
@@ -105,7 +124,12 @@ def too_heavy(jobs: Iterable[Job], arguments: Iterable[str]) -> list[Job]:
 
 
 def shipped_jobs(tier: str) -> list[Job]:
-    return plan(parameter_files([tier]), {})
+    """As they were shipped, whatever copies a user has."""
+    return [_shipped_job(file) for file in sorted((PARAMS / tier).glob("*.yaml"))]
+
+
+def _shipped_job(file: Path) -> Job:
+    return plan([file], {}, find_notebook=lambda name, file: NOTEBOOKS / f"{name}.ipynb")[0]
 
 
 def shipped_as(parameters: Parameters) -> str | None:
@@ -115,7 +139,8 @@ def shipped_as(parameters: Parameters) -> str | None:
         return some.model_dump(exclude={"output_dir", "jobs", "horizons", "heavy"})
 
     for tier in TIERS:
-        for job in shipped_jobs(tier):
-            if essence(job.parameters) == essence(parameters):
-                return f"{tier}/{job.name}"
+        for file in sorted((PARAMS / tier).glob(f"{parameters.study}_*.yaml")):
+            with contextlib.suppress(WhmError):  # a slip in another file must not cost this run
+                if essence(_shipped_job(file).parameters) == essence(parameters):
+                    return f"{tier}/{file.stem}"
     return None

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from whm_core.batch import folders
 from whm_core.batch.runner import build_report
 from whm_core.batch.shipped import outputs_dir
@@ -17,15 +19,27 @@ def publish(sources: list[Path], reference: Path) -> None:
         if objection := _objection(folder, record, target):
             print(f"Left out {folder.name}: {objection}.")
             continue
-        draft = folders.draft_folder(target)
-        for path in [*(folder / f"{table}.csv" for table in folders.TABLES), folder / "run.json"]:
-            if path.exists():
-                shutil.copy(path, draft)
-        if (folder / "figures").is_dir():
-            shutil.copytree(folder / "figures", draft / "figures")
-        folders.move_in(draft, target)
+        with folders.drafting(target) as draft:
+            for name in (*(f"{table}.csv" for table in folders.TABLES), "run.json"):
+                if (folder / name).exists():
+                    shutil.copy(folder / name, draft)
+            if (folder / "figures").is_dir():
+                shutil.copytree(folder / "figures", draft / "figures")
+            folders.move_in(draft, target)
         print(f"Published {folder.name}.")
     build_report(reference)
+    for picture in reference.rglob("*.png"):
+        _to_palette(picture)
+
+
+def _to_palette(path: Path) -> None:
+    """With 256 colours a figure looks the same, and takes a third of the space."""
+    with Image.open(path) as picture:
+        if picture.mode == "P":
+            return
+        small = picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    small.save(draft := path.with_suffix(".draft"), "PNG", optimize=True)
+    draft.replace(path)
 
 
 def _objection(folder: Path, record: dict[str, Any], target: Path) -> str | None:

@@ -39,7 +39,8 @@ class Run:
     def __init__(self, parameters: OnDataset) -> None:
         self._parameters = parameters
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
-        self._commit = provenance.commit()
+        self._edited = provenance.notebook_is_edited(parameters.notebook)
+        self._commit = provenance.commit(modified=self._edited)
         self._figures: dict[str, tuple[str, dict[str, bytes]]] = {}
         name = f"{parameters.study}_{parameters.dataset.lower()}"
         self.folder = Path(parameters.output_dir or outputs_dir("manual") / name).expanduser()
@@ -54,19 +55,10 @@ class Run:
         self, series: Series | Market, *, scores: DataFrame | None = None, **tables: DataFrame
     ) -> None:
         """Write the per-query `scores`, and any of `metrics`, `seeds` and `comparisons`."""
-        folders.clear(self.folder, folders.RESULTS)
-        (self.folder / "figures").mkdir(parents=True, exist_ok=True)
-        for name, (_, files) in self._figures.items():
-            for extension, content in files.items():
-                (self.folder / "figures" / f"{name}.{extension}").write_bytes(content)
-        if scores is not None:
-            scores.to_parquet(self.folder / "scores.parquet", index=False)
-        for name, table in tables.items():
-            table.to_csv(self.folder / f"{name}.csv", index=False, float_format="%.8g")
         record = {
             "status": "finished",
             "parameters": self._parameters.model_dump(exclude={"output_dir"}),
-            "shipped_as": shipped_as(self._parameters),
+            "shipped_as": None if self._edited else shipped_as(self._parameters),
             "data": {"name": series.name, "origin": series.origin, "sha256": series.sha256},
             "commit": self._commit,
             "versions": provenance.versions(),
@@ -75,4 +67,14 @@ class Run:
             "seconds": round(time.perf_counter() - self._clock, 1),
             "figures": {name: caption for name, (caption, _) in self._figures.items()},
         }
-        folders.write_record(self.folder, record)
+        with folders.drafting(self.folder) as draft:
+            (draft / "figures").mkdir()
+            for name, (_, files) in self._figures.items():
+                for extension, content in files.items():
+                    (draft / "figures" / f"{name}.{extension}").write_bytes(content)
+            if scores is not None:
+                scores.to_parquet(draft / "scores.parquet", index=False)
+            for name, table in tables.items():
+                table.to_csv(draft / f"{name}.csv", index=False, float_format="%.8g")
+            folders.write_record(draft, record)
+            folders.move_in(draft, self.folder)

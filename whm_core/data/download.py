@@ -17,11 +17,12 @@ def data_dirs() -> list[Path]:
     return [Path(chosen).expanduser(), default] if chosen else [default]
 
 
-def download_dir() -> Path:
-    """The first of the data folders, unless it is read-only."""
+def download_dir(within: str = "") -> Path:
+    """The first of the data folders, unless the place for `within` there is read-only."""
     folders = data_dirs()
-    read_only = folders[0].exists() and not os.access(folders[0], os.W_OK)
-    return folders[-1 if read_only else 0]
+    wanted = (folders[0] / within).absolute()
+    nearest = next(filter(os.path.exists, (wanted, *wanted.parents)), wanted)
+    return folders[0 if os.access(nearest, os.W_OK) else -1]
 
 
 def offline() -> bool:
@@ -48,7 +49,7 @@ def find_or_download(benchmark: Benchmark) -> Path:
             f"{benchmark.name} was not found, and WHM_OFFLINE=1 forbids downloading it from "
             f"{benchmark.url}. {by_hand}."
         )
-    target = download_dir() / benchmark.paths[0]
+    target = download_dir(benchmark.paths[0]) / benchmark.paths[0]
     with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
         import pooch
     try:
