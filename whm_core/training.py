@@ -47,7 +47,7 @@ class Hardware:
         if torch.cuda.is_available():
             device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            features = torch.cpu.get_capabilities()
+            features: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older torch lacks it
             device, native = "cpu", bool(features.get("avx512_bf16") or features.get("amx_bf16"))
         if precision == "auto":
             precision = "bfloat16" if native else "float32"

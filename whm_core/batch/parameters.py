@@ -11,6 +11,15 @@ from whm_core.batch.your_data import YourData
 from whm_core.data.catalog import MARKETS, dataset_name
 
 DirectModel = Literal["linear", "mlp", "mlp_local", "dlinear", "patchtst", "itransformer"]
+Backbone = Literal["dlinear", "sparsetsf", "patchtst", "timesnet", "chronos"]
+PfrpAblation = Annotated[
+    str,
+    Field(
+        pattern=r"^(unmasked|short_exclusion|raw_fusion|no_(confidence_gate|output_gate|gates|backbone)"
+        r"|by_(mse|dtw|pearson)|(patchtst|timesnet|forecasting)_encoder|lookback_positives"
+        r"|(bank_size|top_k)_[1-9]\d*)$"
+    ),
+]
 Ablation = Annotated[str, Field(pattern=r"^(local|global|full)_context_m[1-9]\d*$")]
 
 
@@ -144,6 +153,38 @@ class Finance(WithGuides, frozen=True):
         return {name: (context, int(size)) for name, (context, size) in parts.items()}
 
 
+class Pfrp(BeyondThePaper, frozen=True):
+    study, declared_in = "pfrp", "06_pfrp_comparison"
+    backbones: Annotated[list[Backbone], AfterValidator(distinct)]
+    variants: Annotated[
+        list[Literal["pfrp", "pfrp_as_released"]], Field(min_length=1), AfterValidator(distinct)
+    ]
+    bank_size: Count | None
+    top_k: Count | None
+    encoder_epochs: Count
+    ablations: Annotated[list[PfrpAblation], AfterValidator(distinct)]
+    rivals: Annotated[list[Literal["pattern", "learned", "raft", "ours"]], AfterValidator(distinct)]
+    as_retriever: StrictBool
+    heavy: StrictBool
+
+    @pydantic.model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if not self.backbones and (self.ablations or self.rivals or not self.as_retriever):
+            raise ValueError("With no backbones, only as_retriever can be run.")
+        if self.backbones and (max(self.horizons) > 720 or min(self.horizons) < 4):
+            raise ValueError("PFRP's benchmark takes horizons from 4 to its bank's 720 steps.")
+        if self.backbones and self.lookback != 96:
+            raise ValueError("PFRP's benchmark has a lookback of 96.")
+        return self
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """Keywords for `Cookbook`."""
+        return self.training | self.model_dump(
+            include={"dataset", "bank_size", "top_k", "encoder_epochs"}
+        )
+
+
 class Report(Parameters, frozen=True):
     study, declared_in = "report", "10_report"
 
@@ -156,6 +197,7 @@ BY_NOTEBOOK: dict[str, type[Parameters]] = {
         Confirmatory,
         Similarities,
         Finance,
+        Pfrp,
         GuidedRetrieval,
         YourRetriever,
         YourData,

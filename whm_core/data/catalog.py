@@ -33,11 +33,17 @@ class Benchmark:
     clock: tuple[str, str] | None = None  # first time and step, for a file without a date column
 
 
-def _ett(name: str, rows: int, sha256: str) -> Benchmark:
+def _ett(name: str, rows: int, sha256: str, values_sha256: str | None = None) -> Benchmark:
     path = f"ETT-small/{name}.csv"
     credit = "Electricity transformer load and oil temperature (Zhou et al. 2021, CC BY-ND 4.0)"
     return Benchmark(
-        name=name, paths=(path,), shape=(rows, 7), credit=credit, url=_ETT + path, sha256=sha256
+        name=name,
+        paths=(path,),
+        shape=(rows, 7),
+        credit=credit,
+        url=_ETT + path,
+        sha256=sha256,
+        values_sha256=values_sha256,
     )
 
 
@@ -49,8 +55,18 @@ BENCHMARKS = {
     for benchmark in (
         _ett("ETTh1", 17420, "f18de3ad269cef59bb07b5438d79bb3042d3be49bdeecf01c1cd6d29695ee066"),
         _ett("ETTh2", 17420, "a3dc2c597b9218c7ce1cd55eb77b283fd459a1d09d753063f944967dd6b9218b"),
-        _ett("ETTm1", 69680, "6ce1759b1a18e3328421d5d75fadcb316c449fcd7cec32820c8dafda71986c9e"),
-        _ett("ETTm2", 69680, "db973ca252c6410a30d0469b13d696cf919648d0f3fd588c60f03fdbdbadd1fd"),
+        _ett(
+            "ETTm1",
+            69680,
+            "6ce1759b1a18e3328421d5d75fadcb316c449fcd7cec32820c8dafda71986c9e",
+            "b2713bcafef140eaf4178c175d49bf49c38c49b4dc0a2db76a3e93e19d77bf7e",
+        ),
+        _ett(
+            "ETTm2",
+            69680,
+            "db973ca252c6410a30d0469b13d696cf919648d0f3fd588c60f03fdbdbadd1fd",
+            "bbd44b0cc5a62c7ecdcc59ee81ea3970d313418ed02fe8c0b8c265fd2d020821",
+        ),
         Benchmark(
             name="Weather",
             paths=("weather/weather.csv",),

@@ -37,6 +37,10 @@ _LABELS = {
     "gated": "Gated",
     "historical": "Historical simulation",
     "ewma": "EWMA",
+    "sparsetsf": "SparseTSF",
+    "timesnet": "TimesNet",
+    "raft": "RAFT",
+    "pfrp_encoder": "PFRP's encoder",
     "yours": "Your rule",
 }
 
@@ -50,4 +54,6 @@ def label(name: str) -> str:
     """The variants that only say which queries were scored are left to a table's caption."""
     method, _, variant = re.sub("/(wide|common|all_queries)($|_)", "/", name).partition("/")
     text = _LABELS.get(method, method)
+    if variant.startswith("pfrp"):
+        text, variant = f"{text} + PFRP", variant[5:].replace("released_", "released, ")
     return f"{text} ({variant.replace('_', ' ')})" if variant else text

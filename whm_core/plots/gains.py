@@ -32,7 +32,9 @@ def gains_figure(
     for ax, (horizon, part) in zip(axes, horizons, strict=True):
         plot_gains(ax, part)
         ax.set_title(f"{part['dataset'].iloc[0]}, H = {horizon}")
-    measure = {"analog_mse": "AnalogFutureMSE", "forecast_mse": "ForecastMSE"}.get(metric, metric)
+    measure = {"analog_mse": "AnalogFutureMSE", "forecast_mse": "ForecastMSE", "mse": "MSE"}.get(
+        metric, metric
+    )
     text = f"{measure} as a multiple of {label(baseline)}'s, with 95% intervals (left is better)"
     figure.supxlabel(text, size="medium")
     return figure

@@ -1,5 +1,7 @@
 """One look for every figure, and one colour a method."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -24,6 +26,12 @@ _COLOURS = {
     "saraf": "#999933",
     "pattern_context": "#CC6677",
     "chronos": "#000000",
+    "pfrp_encoder": "#117733",
+    "dlinear": "#0072B2",
+    "sparsetsf": "#D55E00",
+    "patchtst": "#009E73",
+    "timesnet": "#AA4499",
+    "guide": "#882255",
 }
 NEUTRAL = "#666666"
 
@@ -52,7 +60,7 @@ def logarithmic_x(ax: Axes) -> None:
 
 
 def panels(
-    count: int, *, columns: int = 4, height: float = 3.0, width: float = 10, **shared: bool
+    count: int, *, columns: int = 4, height: float = 3.0, width: float = 10, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes, in rows of at most `columns`."""
     sns.set_theme("notebook", "whitegrid", font="DejaVu Sans", font_scale=0.85)
@@ -62,7 +70,7 @@ def panels(
     size = width, height * rows
     figure = Figure(size, layout="constrained")
     FigureCanvasAgg(figure)
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]

@@ -1,17 +1,19 @@
 """Forecasting networks for one series. Each maps (windows, lookback) to (windows, horizon)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_DROPOUT = 0.1
+DROPOUT = 0.1
 
 
 def mlp(inputs: int, horizon: int) -> nn.Module:
     """The reranker's layers, with an output for each step."""
     return nn.Sequential(
-        *(nn.Linear(inputs, 128), nn.LayerNorm(128), nn.GELU(), nn.Dropout(_DROPOUT)),
-        *(nn.Linear(128, 64), nn.GELU(), nn.Dropout(_DROPOUT), nn.Linear(64, horizon)),
+        *(nn.Linear(inputs, 128), nn.LayerNorm(128), nn.GELU(), nn.Dropout(DROPOUT)),
+        *(nn.Linear(128, 64), nn.GELU(), nn.Dropout(DROPOUT), nn.Linear(64, horizon)),
     )
 
 
@@ -31,10 +33,29 @@ class DLinear(nn.Module):
         return self.trend(trend) + self.rest(past - trend)
 
 
-class _Standardised(nn.Module):
+class SparseTSF(nn.Module):
+    """One small linear map, shared by every phase of a period (Lin et al. 2024)."""
+
+    def __init__(self, lookback: int, horizon: int, *, period: int) -> None:
+        super().__init__()
+        self.period, self.horizon = period, horizon
+        self.smooth = nn.Conv1d(1, 1, period + 1, padding=period // 2, bias=False)
+        self.across = nn.Linear(lookback // period, -(-horizon // period), bias=False)
+
+    def forward(self, past: Tensor) -> Tensor:
+        mean = past.mean(dim=1, keepdim=True)
+        centred = past - mean
+        # The convolution as a product: torch's own is many times slower for a single channel.
+        padded = functional.pad(centred, (self.period // 2, self.period // 2))
+        smoothed = centred + padded.unfold(1, self.period + 1, 1) @ self.smooth.weight.flatten()
+        phases = smoothed.unflatten(1, (-1, self.period)).mT
+        return self.across(phases).mT.flatten(1)[:, : self.horizon] + mean
+
+
+class Standardised(nn.Module):
     """Runs `body` on each window's own scale."""
 
-    body: nn.Module
+    body: Any
 
     def forward(self, past: Tensor) -> Tensor:
         mean = past.mean(dim=1, keepdim=True)
@@ -44,9 +65,14 @@ class _Standardised(nn.Module):
 
 def _encoder(width: int, heads: int, layers: int, hidden: int) -> list[nn.Module]:
     return [
-        nn.TransformerEncoderLayer(width, heads, hidden, _DROPOUT, "gelu", batch_first=True)
+        nn.TransformerEncoderLayer(width, heads, hidden, DROPOUT, "gelu", batch_first=True)
         for _ in range(layers)
     ]
+
+
+def sinusoids(count: int, width: int) -> Tensor:
+    angles = torch.arange(count)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
+    return torch.dstack([angles.sin(), angles.cos()]).flatten(1)
 
 
 class _Patches(nn.Module):
@@ -58,8 +84,7 @@ class _Patches(nn.Module):
         super().__init__()
         self.patch, self.stride = patch, stride
         self.project = nn.Linear(patch, width, bias=False)
-        angles = torch.arange(count)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
-        self.register_buffer("positions", torch.dstack([angles.sin(), angles.cos()]).flatten(1))
+        self.register_buffer("positions", sinusoids(count, width))
 
     def forward(self, past: Tensor) -> Tensor:
         padded = functional.pad(past, (0, self.stride), "replicate")
@@ -71,7 +96,7 @@ class _TokenBatchNorm(nn.BatchNorm1d):
         return super().forward(tokens.flatten(0, 1)).view_as(tokens)
 
 
-class PatchTST(_Standardised):
+class PatchTST(Standardised):
     """A transformer over patches of the past (Nie et al. 2023)."""
 
     def __init__(
@@ -89,13 +114,13 @@ class PatchTST(_Standardised):
         super().__init__()
         count = (lookback - patch) // stride + 2
         self.body = nn.Sequential(
-            *(_Patches(count, patch, stride, width), nn.Dropout(_DROPOUT)),
+            *(_Patches(count, patch, stride, width), nn.Dropout(DROPOUT)),
             *(*_encoder(width, heads, layers, hidden), _TokenBatchNorm(width)),
-            *(nn.Flatten(), nn.Linear(count * width, horizon), nn.Dropout(_DROPOUT)),
+            *(nn.Flatten(), nn.Linear(count * width, horizon), nn.Dropout(DROPOUT)),
         )
 
 
-class ITransformer(_Standardised):
+class ITransformer(Standardised):
     """A transformer whose tokens are whole series, so that here it has one (Liu et al. 2024)."""
 
     def __init__(
@@ -103,7 +128,7 @@ class ITransformer(_Standardised):
     ) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            *(nn.Linear(lookback, width), nn.Dropout(_DROPOUT), nn.Unflatten(1, (1, width))),
+            *(nn.Linear(lookback, width), nn.Dropout(DROPOUT), nn.Unflatten(1, (1, width))),
             *(*_encoder(width, heads, layers, hidden), nn.LayerNorm(width)),
             *(nn.Flatten(), nn.Linear(width, horizon)),
         )

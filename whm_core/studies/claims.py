@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.names import full_names, label
 from whm_core.evaluation.regimes import diagnose_regimes
 from whm_core.evaluation.summary import KEYS
+from whm_core.studies.columns import METRIC_LABELS
 from whm_core.studies.published import HORIZONS, claims, published
-from whm_core.studies.tables import METRIC_LABELS, pair_rows
 
 _OUTCOMES: dict[str, Callable[[Any], bool]] = {
     "better": lambda row: row.gain_percent > 0,
@@ -98,7 +99,8 @@ def _each_task(
     metric: str = "analog_mse",
     horizons: Sequence[object] = HORIZONS,
 ) -> Iterator[Finding]:
-    rows = {row.Index: row for row in pair_rows(comparisons, pair, "paper", metric).itertuples()}
+    tests = select(comparisons, baseline=pair[0], method=pair[1], scheme="paper", metric=metric)
+    rows = {(row.dataset, row.horizon): row for row in tests.itertuples()}
     for dataset, wanted in expected.items():
         for horizon, want in zip(
             map(str, horizons),

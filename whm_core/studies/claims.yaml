@@ -1,4 +1,4 @@
-# The claims of "Which Histories Matter?", and how each is judged. Fixed before the runs.
+# The claims of "Which Histories Matter?" and of PFRP, and how each is judged. Fixed before the runs.
 #
 # figures:   ours is within `relative` or `absolute` of published.csv, or within a `factor` of it.
 # outcomes:  how `method` fares against `baseline` ("name" or "name/variant") under the paper's
@@ -232,3 +232,86 @@
   where: Appendix H.1
   outcomes:
     - {baseline: learned/cross, method: learned/local_context_m500, metric: forecast_mse, horizons: [5], expected: {SP500: not significantly better}}
+
+# PFRP. Its figures are means of four horizons, and came from its release: `pfrp_as_released`.
+- says: DLinear's and SparseTSF's errors
+  where: PFRP, Table 2
+  figures: {method: [dlinear, sparsetsf], metric: [mse, mae], relative: 0.05}
+- says: Their errors with PFRP
+  where: PFRP, Table 2
+  figures: {method: [dlinear, sparsetsf], variant: [pfrp_as_released], metric: [mse, mae], relative: 0.05}
+- says: PatchTST's and TimesNet's errors
+  where: PFRP, Table 2
+  figures: {method: [patchtst, timesnet], metric: [mse, mae], relative: 0.05}
+- says: Their errors with PFRP, too
+  where: PFRP, Table 2
+  figures: {method: [patchtst, timesnet], variant: [pfrp_as_released], metric: [mse, mae], relative: 0.05}
+- says: PFRP lowers SparseTSF's MSE on all seven sets
+  where: PFRP, Table 2
+  outcomes:
+    - &everywhere
+      baseline: sparsetsf
+      method: sparsetsf/pfrp_as_released
+      metric: mse
+      horizons: [mean]
+      expected: {ETTh1: better, ETTh2: better, ETTm1: better, ETTm2: better, Weather: better, Electricity: better, Traffic: better}
+- says: PFRP lowers DLinear's MSE on all seven sets
+  where: PFRP, Table 2
+  outcomes:
+    - {<<: *everywhere, baseline: dlinear, method: dlinear/pfrp_as_released}
+- says: PFRP lowers PatchTST's and TimesNet's MSE on all seven sets
+  where: PFRP, Table 2
+  outcomes:
+    - {<<: *everywhere, baseline: patchtst, method: patchtst/pfrp_as_released}
+    - {<<: *everywhere, baseline: timesnet, method: timesnet/pfrp_as_released}
+- says: It helps DLinear and SparseTSF as its text describes it, with no training window seeing its own future
+  where: PFRP, Table 2
+  outcomes:
+    - {<<: *everywhere, baseline: dlinear, method: dlinear/pfrp}
+    - {<<: *everywhere, baseline: sparsetsf, method: sparsetsf/pfrp}
+- says: PFRP improves a frozen large model (ours is Chronos-Bolt, which the paper did not try)
+  where: PFRP, text
+  outcomes:
+    - {baseline: chronos, method: chronos/pfrp_as_released, metric: mse, horizons: [96], expected: {ETTh1: better}}
+- says: The ablations' errors (the variants are our reading)
+  where: PFRP, Tables 3, 4
+  figures:
+    method: [sparsetsf]
+    variant:
+      - pfrp_as_released_no_confidence_gate
+      - pfrp_as_released_no_output_gate
+      - pfrp_as_released_no_gates
+      - pfrp_as_released_no_backbone
+      - pfrp_as_released_by_mse
+      - pfrp_as_released_by_dtw
+      - pfrp_as_released_by_pearson
+      - pfrp_as_released_patchtst_encoder
+      - pfrp_as_released_timesnet_encoder
+      - pfrp_as_released_lookback_positives
+      - pfrp_as_released_forecasting_encoder
+    metric: [mse]
+    relative: 0.05
+- says: Each gate lowers the MSE
+  where: PFRP, Tables 3, 4
+  outcomes:
+    - &ablation
+      baseline: sparsetsf/pfrp_as_released_no_confidence_gate
+      method: sparsetsf/pfrp_as_released
+      metric: mse
+      horizons: [mean]
+      expected: {Electricity: better, Traffic: better}
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_no_output_gate}
+- says: Retrieving by the encoder beats MSE, DTW and Pearson
+  where: PFRP, Tables 3, 4
+  outcomes:
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_by_mse}
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_by_dtw}
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_by_pearson}
+- says: Positives chosen by futures beat the two other ways to train the encoder
+  where: PFRP, Tables 3, 4
+  outcomes:
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_lookback_positives}
+    - {<<: *ablation, baseline: sparsetsf/pfrp_as_released_forecasting_encoder}
+- says: PFRP adds 1.57 MiB of parameters
+  where: PFRP, text
+  figures: {method: [sparsetsf], variant: [pfrp], metric: [parameters_mib], absolute: 0.005}

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from whm_core.evaluation.names import full_names, label
+from whm_core.studies.columns import gains, ranked, values
 from whm_core.studies.published import published
-from whm_core.studies.tables import gains, ranked, values
 
 PAPER_METHODS = (
     *("pattern", "prior", "learned", "shuffled", "raw_cosine", "anchored_l2"),

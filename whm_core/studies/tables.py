@@ -1,17 +1,24 @@
 """The paper's tables, rebuilt from a run's results, beside the published figures."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from whm_core.evaluation.bootstrap import holm
-from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.names import full_names, label
 from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
+from whm_core.studies.columns import (
+    METRIC_LABELS,
+    TASK,
+    gains,
+    pair_label,
+    pair_rows,
+    ranked,
+    values,
+)
 from whm_core.studies.published import HORIZONS, claims, published
 
-TASK = ["dataset", "horizon"]
 CONTROLS = ("pattern", "prior", "learned", "shuffled")
 CONTROL_PAIRS = (("pattern", "learned"), QUERY_PAIR, CANDIDATE_PAIR)
 SIMILARITIES = ("raw_cosine", "pattern", "anchored_l2", "spectral", "saraf", "learned")
@@ -36,29 +43,6 @@ CROSS_PAIRS = (
     ("learned/cross_fixed", "learned"),
 )
 GRID = ("cross_local", "cross_fixed", "same_local", "")
-METRIC_LABELS = {
-    "analog_mse": "AnalogFutureMSE",
-    "forecast_mse": "ForecastMSE",
-    "ndcg": "NDCG",
-    "oracle_recall": "OracleRecall",
-    "analog_mse_seed_std": "std",
-    "analog_mse_seed_cv_percent": "CV %",
-    "pool_coverage": "coverage",
-    "stationarity": "stationarity",
-    "terminal_mae": "TerminalMAE",
-    "validation_mse": "validation MSE",
-    "shrinkage_factor": "shrinkage factor",
-    "pinball": "pinball",
-    "crps": "CRPS",
-    "coverage_80": "80% coverage",
-    "range_coverage": "range coverage",
-}
-
-
-def values(metrics: pd.DataFrame, name: str, metric: str = "analog_mse") -> pd.Series:
-    """One method's metric, for each data set and horizon."""
-    rows = metrics[(full_names(metrics) == name) & (metrics["metric"] == metric)]
-    return rows.astype({"horizon": str}).set_index(TASK)["value"]
 
 
 def beside_paper(
@@ -106,17 +90,6 @@ def verdicts(rows: pd.DataFrame) -> pd.Series:
         "no, sig.": rows["high"] < 0,
     }
     return pd.Series(np.select(list(cases.values()), list(cases), "no"), rows.index)
-
-
-def pair_rows(
-    comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
-) -> pd.DataFrame:
-    rows = select(comparisons, baseline=pair[0], method=pair[1], scheme=scheme, metric=metric)
-    return rows[rows["horizon"] != "mean"].set_index(TASK)
-
-
-def pair_label(pair: tuple[str, str]) -> str:
-    return f"{label(pair[1])} < {label(pair[0])}"
 
 
 def evidence(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
@@ -256,17 +229,3 @@ def leaderboard(
         for rival in full_names(metrics).unique()
     }
     return ranked(rows, METRIC_LABELS["analog_mse"])
-
-
-def gains(
-    comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
-) -> pd.DataFrame:
-    columns = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
-    return pair_rows(comparisons, pair, scheme, metric)[list(columns)].rename(columns=columns)
-
-
-def ranked(by_method: dict[str, pd.DataFrame], column: Hashable) -> pd.DataFrame:
-    """Stack each method's rows. Tasks keep their order, and within one the least comes first."""
-    table = pd.concat(by_method, names=["method"]).reorder_levels([*TASK, "method"])
-    task = table.groupby(TASK, sort=False).ngroup()
-    return table.iloc[np.lexsort([table[column], task])]

@@ -6,9 +6,9 @@ import pandas as pd
 
 from whm_core.evaluation.names import full_names, label
 from whm_core.protocol.task import Task
+from whm_core.studies.columns import METRIC_LABELS, TASK, gains, ranked, values
 from whm_core.studies.experiment import queries_fingerprint
 from whm_core.studies.published import published
-from whm_core.studies.tables import METRIC_LABELS, TASK, gains, ranked, values
 
 RETRIEVERS = tuple(
     f"{method}/{scope}" for scope in ("same", "cross") for method in ("pattern", "learned")

@@ -1,0 +1,2 @@
+notebook: 06_pfrp_comparison
+dataset: synthetic

@@ -1,0 +1,15 @@
+# PFRP's benchmark, with its two small backbones.
+notebook: 06_pfrp_comparison
+dataset: ETTh1
+horizons: [96, 192, 336, 720]
+seeds: [2021, 2022, 2023]
+backbones: [dlinear, sparsetsf]
+variants: [pfrp, pfrp_as_released]  # in the release, training windows retrieve their own futures
+bank_size: null  # the release's, as are each backbone's settings
+top_k: null
+encoder_epochs: 80
+max_epochs: 30
+ablations: [unmasked, short_exclusion, raw_fusion]
+rivals: [pattern, learned, raft, ours]
+max_windows: 200000
+as_retriever: false

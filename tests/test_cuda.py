@@ -1,0 +1,76 @@
+"""CUDA against the CPU. These skip where there is no GPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from whm_core.cache import empty_cache
+from whm_core.data.synthetic import synthetic_series
+from whm_core.protocol.asking import retrieve
+from whm_core.retrieval import network
+from whm_core.retrieval.learned import Learned
+from whm_core.stepping import Lesson
+from whm_core.studies.pfrp.lookup import dtw
+from whm_core.studies.pfrp.recipes import Cookbook
+from whm_core.studies.pfrp.scoring import trained
+from whm_core.studies.pfrp.target import Target
+from whm_core.training import Schedule, epochs_of, seeded, train, weights_of
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture
+def on_both(monkeypatch):
+    def run(work):
+        with empty_cache():
+            on_cuda = work()
+            with monkeypatch.context() as patch:
+                patch.setattr(torch.cuda, "is_available", lambda: False)
+                return on_cuda, work()
+
+    return run
+
+
+def test_replayed_steps_are_the_plain_steps():
+    def weights(replayable):
+        with seeded(0):
+            x, y = torch.randn(2, 1000, 4, device="cuda")
+            model = torch.nn.Linear(4, 4).cuda()
+            lesson = Lesson(
+                1000, lambda m, rows: (m(x[rows]) - y[rows]).square().mean(), replayable
+            )
+            schedule = Schedule(max_epochs=8, learning_rate=0.05, max_gradient_norm=0.1)
+            batches = epochs_of(model, [lesson, replace(lesson, size=300)], schedule)
+            train(model, batches, schedule, rate_factor=lambda epoch: 0.5**epoch)
+        return weights_of(model)
+
+    np.testing.assert_allclose(weights(True), weights(False), atol=1e-6)
+
+
+def test_without_dropout_the_reranker_learns_the_same(on_both, task, monkeypatch):
+    monkeypatch.setattr(network, "_DROPOUT", 0)
+    learned = Learned(schedule=Schedule(max_epochs=6, batch_size=32), precision="float32")
+    on_cuda, on_cpu = on_both(lambda: retrieve(learned, task).index)
+    assert (on_cuda == on_cpu).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", ["dlinear", "sparsetsf", "dlinear/pfrp"])
+def test_a_forecaster_learns_the_same(on_both, name):
+    target = Target.of(synthetic_series(rows=4000))
+    cookbook = Cookbook(
+        dataset="", bank_size=200, top_k=5, encoder_epochs=2, max_epochs=2, precision="float32"
+    )
+
+    def forecasts():
+        found = trained(target, 48, name, cookbook, 0)
+        return found.feed.run(found.model, "test")
+
+    on_cuda, on_cpu = on_both(forecasts)
+    assert np.abs(on_cuda - on_cpu).mean() < 0.01 * on_cpu.std()
+
+
+def test_dtw_agrees(on_both):
+    asked, known = np.random.default_rng(0).standard_normal((2, 9, 20), np.float32)
+    np.testing.assert_allclose(*on_both(lambda: dtw(asked, known)), rtol=1e-5)
