@@ -12,7 +12,7 @@ from whm_core.data.synthetic import synthetic_series
 from whm_core.errors import WhmError
 from whm_core.evaluation.comparisons import compare, select
 from whm_core.evaluation.metrics import analog_mse, path_scores
-from whm_core.guidance import scenarios
+from whm_core.guidance import surprises
 from whm_core.guidance.chronos import ChronosGuide, chronos_quantiles
 from whm_core.guidance.crossfit import Examples, fit_guide
 from whm_core.guidance.examples import choose_windows, make_examples
@@ -46,8 +46,8 @@ def test_scenarios_match_their_slow_twin(task, monkeypatch):
         def predict(self, inputs):
             return np.abs(inputs[:, :8])
 
-    fit_one = scenarios.fit_one
-    monkeypatch.setattr(scenarios, "fit_one", lambda network, examples: fit_one(Sizes(), examples))
+    fit_one = surprises.fit_one
+    monkeypatch.setattr(surprises, "fit_one", lambda network, examples: fit_one(Sizes(), examples))
 
     class Repeat(NoChange):
         def predict(self, inputs):

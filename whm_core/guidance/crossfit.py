@@ -33,6 +33,9 @@ class Forecaster:
 
     members: Sequence[tuple[float, Guide]]
     horizon: int
+    # The times at which folds begin, and the first that shares no step with any. Each guide has a
+    # member for each fold, in this order, which was fitted without it.
+    edges: Sequence[int] = ()
 
     def __call__(self, inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
         forecast = np.zeros((len(inputs), self.horizon), np.float32)
@@ -44,6 +47,17 @@ class Forecaster:
                     f"{forecast.shape}; it returned shape {said.shape}."
                 )
             forecast += weight * said.reshape(forecast.shape) * unit
+        return forecast
+
+    def out_of_sample(self, inputs: np.ndarray, unit: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """For windows of any time: each forecast is from the fits that never saw that time."""
+        folds = len(self.edges) - 1
+        fold = np.searchsorted(self.edges[1:], time, side="right")
+        forecast = np.empty((len(inputs), self.horizon), np.float32)
+        for number in np.unique(fold):
+            unseen = [(weight * folds, fit) for weight, fit in self.members[number::folds]]
+            blend = Forecaster(unseen, self.horizon) if number < folds else self
+            forecast[fold == number] = blend(inputs[fold == number], unit[fold == number])
         return forecast
 
 
@@ -87,7 +101,8 @@ def fit_guide(
     members = [
         (w / len(folds), fit) for w, own in zip(weights, fits, strict=True) if w for fit in own
     ]
-    return Forecaster(members, horizon), np.tensordot(weights, forecasts, 1)
+    edges = [*(int(time[held].min()) for held in folds), int(time.max()) + horizon]
+    return Forecaster(members, horizon, edges), np.tensordot(weights, forecasts, 1)
 
 
 def _blend(

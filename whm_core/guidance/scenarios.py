@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whm_core.errors import WhmError
-from whm_core.guidance.crossfit import Forecaster, fit_guide, fit_one
+from whm_core.guidance.crossfit import fit_guide
 from whm_core.guidance.examples import choose_windows, make_examples
 from whm_core.guidance.guides import Network, Ridge
 from whm_core.guidance.inputs import LONG_PAST, describe
+from whm_core.guidance.surprises import fit_sizes, hard_limits, scenario_paths
 from whm_core.protocol.guide import Guide
 from whm_core.protocol.randomness import query_uniforms
 from whm_core.protocol.retriever import History, Neighbours, Retrieve
@@ -26,10 +27,10 @@ class Scenarios:
     guide: Guide | None = None  # None: a blend of a small network and a ridge regression
     max_windows: int = 200_000  # that the guide learns from; those on the stride are the memory
     random_surprises: bool = False  # a control: take any of the channel's, and do not search
+    lookback: int = LONG_PAST  # the task's own holds the guide to that past, with no calendar
     precision: str = "auto"
 
     batched = True
-    lookback = LONG_PAST
 
     def fit(self, history: History, seed: int) -> Retrieve:
         settings = history.settings
@@ -41,7 +42,7 @@ class Scenarios:
                 f"With max_windows = {self.max_windows}, a channel has only {own.min()} "
                 f"episodes, and k is {settings.k}. Raise max_windows, or lower k."
             )
-        examples, count = make_examples(history, windows, LONG_PAST), windows.on_stride
+        examples, count = make_examples(history, windows, self.lookback), windows.on_stride
         network = Network(huber=0.02 * history.scale, precision=self.precision, seed=seed)
         guides: list[Guide] = [network, Ridge()] if self.guide is None else [self.guide]
         forecaster, expected = fit_guide(guides, examples, power=1)
@@ -51,13 +52,10 @@ class Scenarios:
         surprise = examples.future - expected
 
         # A second network learns how large a surprise to expect at each step.
-        sizes = fit_one(replace(network, passes=1.5), replace(examples, future=np.abs(surprise)))
+        sizes = fit_sizes(replace(network, passes=1.5), examples, surprise)
 
         def spread_of(inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
-            return (
-                Forecaster([(1, sizes)], settings.horizon)(inputs, unit).clip(0)
-                + _LEAST_SPREAD * history.scale
-            )
+            return sizes(inputs, unit).clip(0) + _LEAST_SPREAD * history.scale
 
         known, channel, anchor = examples[:count], windows.channel[:count], windows.anchor[:count]
         memory = Windows(
@@ -72,7 +70,7 @@ class Scenarios:
         spread = spread_of(known.inputs, known.unit)
         shocks = surprise[:count] / spread
         index = Index(memory, _keys(expected[:count], spread), by="distance", scope=settings.scope)
-        limits = _hard_limits(history.values)
+        limits = hard_limits(history.values)
 
         def retrieve(queries: Queries) -> Neighbours:
             described = describe(history, queries.past, queries.channel, queries.time)
@@ -81,22 +79,15 @@ class Scenarios:
                 chosen = _at_random(queries, memory, settings.k, seed)
             else:
                 chosen = index.search(queries, _keys(forecast, spread), settings.k).index
-            paths = forecast[:, None] + spread[:, None] * shocks[chosen]
-            low, high = (limits[:, queries.channel] - queries.past[:, -1])[:, :, None, None]
-            return Neighbours(memory, chosen, paths.clip(low, high))
+            room = limits[:, queries.channel] - queries.past[:, -1]
+            paths = scenario_paths(forecast, spread, shocks[chosen], room)
+            return Neighbours(memory, chosen, paths)
 
         return retrieve
 
 
 def _keys(forecast: np.ndarray, spread: np.ndarray) -> np.ndarray:
     return np.hstack([forecast, _SPREAD_WEIGHT * spread])
-
-
-def _hard_limits(values: np.ndarray) -> np.ndarray:
-    """Each channel's floor and ceiling: an extreme at which it often rests, as solar power at 0."""
-    extremes = np.array([values.min(axis=1), values.max(axis=1)])
-    rests = (values == extremes[:, :, None]).mean(axis=2) > 0.01
-    return np.where(rests, extremes, np.array([[-np.inf], [np.inf]], np.float32))
 
 
 def _at_random(queries: Queries, memory: Windows, k: int, seed: int) -> np.ndarray:
