@@ -66,7 +66,7 @@ def look_up(
 ) -> Pool:
     """A value is scaled by all of its 720 steps, so the mask covers those, whatever the horizon."""
     reranked = design.retrieval == "learned"
-    count = max(100, design.top_k) if reranked else design.top_k
+    count = max(design.top_k, min(100, design.bank_size // 5) if reranked else 0)
     span = BANK_HORIZON if design.masked else None
     pool = best_entries(_likeness(target, bank, design), target, bank.windows, horizon, count, span)
     return _rerank(pool, target, bank, design.top_k, horizon, learned, seed) if reranked else pool
