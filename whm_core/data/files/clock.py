@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
+from whm_core.data.files.markets import closures_within
 from whm_core.errors import WhmError
 
 SECOND = 10**6  # steps of time are counted in microseconds
 HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
 MONTH = 2629746 * SECOND  # on average
 MONDAY = 4 * DAY  # the first of 1970
-LONGEST_CLOSURE = 14 * DAY  # a longer silence in a trading calendar is a gap
-JITTER = 0.2  # how far from its step, in steps, a reading may be stamped
-MAX_STEPS = 50_000_000
+LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
+JITTER = 0.4  # how far from its step, in steps, a reading may be stamped
 
 
 def wall(times: pd.Index) -> np.ndarray:
@@ -27,8 +27,12 @@ def from_wall(ticks: np.ndarray, zone: object) -> pd.Index:
     return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
 
 
+def days_of(times: pd.Index) -> np.ndarray:
+    return (wall(times) // DAY).astype("datetime64[D]")
+
+
 def months(times: pd.Index) -> np.ndarray:
-    return wall(times).astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+    return days_of(times).astype("datetime64[M]").astype(np.int64)
 
 
 def in_words(step: float) -> str:
@@ -55,6 +59,7 @@ class Clock:
     kind: str = "position"
     step: int = 1
     day: int = 1
+    on_weekdays: bool = False  # whether that day moves off a weekend, within its month
     sessions: tuple[tuple[int, int], ...] = ()  # first and last step of each, from Monday 00:00
     market: str | None = None  # whose holidays are closures, by its code in `holidays`
 
@@ -109,10 +114,8 @@ class Clock:
         spare = 2 * steps + 3 * len(self._slots())  # enough to step over any holidays
         times = from_wall(self._slot_times(number + np.arange(1, spare)), last.tz)
         if self.market:
-            import holidays
-
-            closed = holidays.financial_holidays(self.market, years=set(times.year))
-            times = times[~pd.Index(times.date).isin(list(closed))]
+            days = days_of(times)
+            times = times[~np.isin(days, closures_within(self.market, days))]
         return times[:steps]
 
     def lay_out(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
@@ -123,20 +126,42 @@ class Clock:
         if self.kind == "trading":
             return self._lay_out_sessions(times)
         ticks = self._ticks(times)
-        exact = (ticks - ticks[0]) / self.step
-        rows = np.rint(exact).astype(np.int64)
-        astray = np.abs(exact - rows) > (0 if self.kind in ("position", "month") else 2 * JITTER)
+        rows, wander = np.divmod(ticks - ticks[0] + self.step // 2, self.step)
+        wander -= self.step // 2
+        usual = self._usual(wander, ticks[0]) if wander.any() else 0
+        allowed = 0 if self.kind in ("position", "month") else JITTER * self.step
+        astray = np.abs(wander - usual) > allowed
         astray[1:] |= rows[1:] == rows[:-1]
         if astray.any():
-            at = astray.argmax()
+            at = max(astray.argmax(), 1)
             raise WhmError(
                 f"rows run {self.description}, but {times[at]} follows {times[at - 1]}. "
                 "Resample it to one spacing"
             )
-        _check_length(times, rows)
-        if rows[-1] + 1 == len(times):
+        self._check_spread(times, rows, np.diff(rows))
+        if rows[-1] + 1 == len(times) and not wander.any():
             return times, rows
-        return _keeping(self._shifted(times[:1], np.arange(rows[-1] + 1)), times, rows), rows
+        grid = self._shifted(times[:1], np.arange(rows[-1] + 1), usual)
+        return _keeping(grid, times, rows) if self.kind == "month" else grid, rows
+
+    def _usual(self, wander: np.ndarray, origin: int) -> int:
+        """Where stamps that waver belong: at their median, or at a round time close to it."""
+        median = int(np.quantile(wander, 0.5, method="lower"))
+        past_round = (origin + median + self.step // 2) % self.step - self.step // 2
+        is_close = abs(past_round) <= 2 * np.median(np.abs(wander - median))
+        return median - past_round if is_close else median
+
+    def _check_spread(self, times: pd.Index, rows: np.ndarray, strides: np.ndarray) -> None:
+        if len(strides) > 10 and (strides == 1).mean() < 0.05:
+            raise WhmError(
+                f"its rows are further apart than the others', which run {self.description}"
+            )
+        if rows[-1] >= 10_000 + 20 * len(rows):
+            at = strides.argmax()
+            raise WhmError(
+                f"its {len(rows):,} rows are spread over {rows[-1] + 1:,} steps, with nothing "
+                f"between {times[at]} and {times[at + 1]}. Check those times"
+            )
 
     def _ticks(self, times: pd.Index) -> np.ndarray:
         if self.kind == "position":
@@ -145,26 +170,26 @@ class Clock:
             return times.as_unit("us").asi8
         return months(times) if self.kind == "month" else wall(times)
 
-    def _shifted(self, origin: pd.Index, steps: np.ndarray) -> pd.Index:
-        ticks = self._ticks(origin)[0] + steps * self.step
+    def _shifted(self, origin: pd.Index, steps: np.ndarray, nudge: int = 0) -> pd.Index:
+        ticks = self._ticks(origin)[0] + nudge + steps * self.step
         if self.kind == "position":
             return pd.Index(ticks)
         if self.kind == "elapsed":
             times = from_wall(ticks, None)
             return times if origin.tz is None else times.tz_localize("UTC").tz_convert(origin.tz)
         if self.kind == "month":
-            first, following = (
-                (ticks + ahead).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-                for ahead in (0, 1)
-            )
-            ticks = (np.minimum(first + self.day, following) - 1) * DAY + wall(origin)[0] % DAY
+            first, following = ((ticks + ahead).astype("M8[M]").astype("M8[D]") for ahead in (0, 1))
+            days = np.minimum(first + self.day, following) - 1
+            if self.on_weekdays:
+                days = np.busday_offset(days, 0, "modifiedfollowing")
+            ticks = days.astype(np.int64) * DAY + wall(origin)[0] % DAY
         return from_wall(ticks, origin.tz)
 
     def _slots(self) -> np.ndarray:
         return np.concatenate([np.arange(a, b + 1, self.step) for a, b in self.sessions])
 
     def _slot_numbers(self, ticks: np.ndarray) -> np.ndarray:
-        slots, (weeks, within) = self._slots(), np.divmod(ticks - MONDAY, WEEK)
+        slots, (weeks, within) = self._slots(), np.divmod(ticks - MONDAY + self.step // 2, WEEK)
         return weeks * len(slots) + np.searchsorted(slots, within, side="right") - 1
 
     def _slot_times(self, numbers: np.ndarray) -> np.ndarray:
@@ -174,23 +199,20 @@ class Clock:
     def _lay_out_sessions(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
         ticks = wall(times)
         numbers = self._slot_numbers(ticks)
-        closure = (np.diff(ticks // DAY) > 0) & (np.diff(ticks) <= LONGEST_CLOSURE)
-        strides = np.where(closure, 1, np.maximum(np.diff(numbers), 1))
+        advance = np.diff(numbers)
+        if len(advance) > 10 and (advance == 0).mean() > 0.2:
+            raise WhmError(f"it has rows between the others', which run {self.description}")
+        # A holiday or an early close ends with an opening, which daylight saving may move an hour.
+        opening = np.min(self._slots() % DAY) + max(HOUR, self.step // 2)
+        reopens = (np.diff(ticks // DAY) > 0) & (ticks[1:] % DAY <= opening)
+        closure = reopens & (np.diff(ticks) <= LONGEST_CLOSURE)
+        strides = np.where(closure, 1, np.maximum(advance, 1))
         rows = np.concatenate([[0], np.cumsum(strides)])
-        _check_length(times, rows)
+        self._check_spread(times, rows, advance)
         if rows[-1] + 1 == len(times):
             return times, rows
         every = np.repeat(numbers - rows, np.append(strides, 1)) + np.arange(rows[-1] + 1)
         return _keeping(from_wall(self._slot_times(every), times.tz), times, rows), rows
-
-
-def _check_length(times: pd.Index, rows: np.ndarray) -> None:
-    if rows[-1] >= min(MAX_STEPS, 1000 + 100 * len(rows)):
-        at = np.diff(rows).argmax()
-        raise WhmError(
-            f"its {len(rows):,} rows are spread over {rows[-1] + 1:,} steps, with nothing between "
-            f"{times[at]} and {times[at + 1]}. Check those times"
-        )
 
 
 def _keeping(grid: pd.Index, times: pd.Index, rows: np.ndarray) -> pd.Index:

@@ -6,6 +6,10 @@ from typing import Any
 from whm_core.errors import WhmError, check_choice
 
 DUPLICATES = ("first", "last", "mean", "sum")
+MAX_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 200_000_000
+MAX_CELLS = 300_000_000
+MAX_SERIES = 200_000
 
 
 def _option(text: str, default: Any = None) -> Any:
@@ -37,13 +41,18 @@ class ReadOptions:
                 [] if given is None else [given] if isinstance(given, str | int | float) else given
             )
             object.__setattr__(self, name, tuple(dict.fromkeys(map(str, many))))
+        for name in ("id_col", "time_col", "target_col", "sheet"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
+        if self.dayfirst not in (None, True, False):
+            raise WhmError(f"dayfirst must be true or false, and not {self.dayfirst!r}.")
         if self.duplicates is not None:
             check_choice("rule for duplicates", self.duplicates, DUPLICATES)
         if self.decimal not in (None, ".", ","):
             raise WhmError(f"decimal must be '.' or ',', and not {self.decimal!r}.")
         if self.sep in ("tab", r"\t"):
             object.__setattr__(self, "sep", "\t")
-        if self.sep is not None and len(self.sep) != 1:
+        if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
             raise WhmError(f"sep must be one character, or 'tab', and not {self.sep!r}.")
 
     @classmethod

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whm_core.data.files.clock import Clock
-from whm_core.data.files.findings import listed
+from whm_core.data.files.clock import DAY, Clock, days_of
+from whm_core.data.files.findings import Findings, listed
+from whm_core.data.files.markets import closures_within, market_of
 from whm_core.data.files.options import ReadOptions
-from whm_core.data.files.read import long_table
+from whm_core.data.files.read import Readings, gather
 from whm_core.data.files.spacing import infer_clock
+from whm_core.data.files.zones import at_clock_change, in_zone
 from whm_core.errors import WhmError
 
 
@@ -31,45 +33,135 @@ class Panel:
 
 
 def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
-    """Lay out whatever `read_series` takes or gives. With a `clock`, none is inferred."""
+    """Lay out whatever `read_series` takes or gives, under the same options.
+
+    With a `clock`, none is inferred, nothing is trimmed, and there need be no readings: this is
+    for further rows, and for covariates known ahead.
+    """
     chosen = ReadOptions.of(**options)
-    frame, found = long_table(data, chosen)
-    ids, times, values = frame["unique_id"].array, pd.Index(frame["ds"]), frame["y"].to_numpy(float)
-    known = frame[list(chosen.covariates)].to_numpy(float)
-    edges = np.searchsorted(ids.codes, np.arange(len(ids.categories) + 1))
+    earlier = data.attrs if isinstance(data, pd.DataFrame) else {}
+    found = Findings()
+    readings = gather(data, chosen, found, needs_readings=clock is None)
+    if unused := [name for name in readings[0].others if name not in chosen.covariates]:
+        found.notes.append(f"Not used, unless named in covariates: {listed(unused)}.")
     series = [
-        UserSeries(name, times[a:b], values[a:b], known[a:b])
-        for name, a, b in zip(ids.categories, edges[:-1], edges[1:], strict=True)
+        UserSeries(one.name, one.times, one.values, _stacked(one, chosen.covariates))
+        for one in readings
     ]
-    clock = clock or infer_clock([one.times for one in series], chosen.freq)
-    laid = []
+    if clock is None:
+        series, freq = _trimmed(series), chosen.freq or earlier.get("freq")
+        clock = infer_clock([one.times for one in series], freq)
+        if (clock.kind, clock.step) == ("trading", DAY):
+            series = _without_holidays(series, found)
+            clock = infer_clock([one.times for one in series], freq)
+    laid, moved = [], []
     for one in series:
         try:
             laid.append(_on_grid(one, clock))
         except WhmError as error:
             found.skipped[one.name] = str(error)
+            continue
+        if laid[-1] is not one and not one.times.isin(laid[-1].times).all():
+            moved.append(one.name)
     if not laid:
-        raise WhmError(f"No series can be used: {listed(found.skipped)}.")
-    return Panel(tuple(laid), clock, found.skipped, tuple(found.notes))
+        raise found.nothing_left()
+    if moved:
+        found.notes.append(f"Moved times that waver to the nearest step in {listed(moved)}.")
+    if any(not np.isnan(one.values).all() for one in laid):
+        found.notes += _gap_notes(laid)
+    notes = dict.fromkeys([*earlier.get("notes", ()), *found.notes])
+    return Panel(tuple(laid), clock, {**earlier.get("skipped", {}), **found.skipped}, tuple(notes))
 
 
 def extend(series: UserSeries, more: UserSeries, clock: Clock) -> UserSeries:
-    """The series with further rows after it, and a gap for each step between the two."""
+    """The series with further rows, and a gap for each step between the two.
+
+    Rows that it already has must agree with it, or fill its gaps. Rows counted from 0, as those
+    of an array are, follow on, unless they begin with the whole series.
+    """
     times = more.times
-    if clock.kind == "position" and times[0] == 0:
-        times = clock.after(series.times[-1], len(times))
-    if times[0] <= series.times[-1]:
-        raise WhmError(f"{series.name!r} already runs to {series.times[-1]}.")
-    values = np.concatenate([series.values, more.values])
-    known = np.concatenate([series.covariates, more.covariates])
-    return _on_grid(UserSeries(series.name, series.times.append(times), values, known), clock)
+    if clock.kind == "position":
+        known = more.values[series.times[0] :][: len(series.values)]
+        if times[0] == 0 and not np.array_equal(known, series.values, equal_nan=True):
+            times = clock.after(series.times[-1], len(times))
+    elif series.times.tz is not None:
+        times = in_zone(times, np.zeros(len(times)), series.times.tz)
+    else:
+        times = times.tz_localize(None)
+    old, new = (
+        pd.DataFrame(np.column_stack([one.values, one.covariates]), index)
+        for one, index in ((series, series.times), (more, times))
+    )
+    new = new[(new.index >= old.index[0]) & ~new.index.duplicated()]
+    changed = (old[0] - new[0].reindex(old.index)).abs() > 1e-9 * old[0].abs()
+    if changed.any():
+        raise WhmError(
+            f"Series {series.name!r} already has another value at {changed.idxmax()}. To revise "
+            "its history, fit again."
+        )
+    both = old.combine_first(new).sort_index()
+    rows = both.to_numpy(float)
+    try:
+        return _on_grid(UserSeries(series.name, both.index, rows[:, 0], rows[:, 1:]), clock)
+    except WhmError as error:
+        raise WhmError(f"The new rows do not continue series {series.name!r}: {error}.") from None
+
+
+def _stacked(one: Readings, covariates: tuple[str, ...]) -> np.ndarray:
+    columns = [one.others[name] for name in covariates]
+    return np.column_stack(columns) if columns else np.empty((len(one.times), 0))
+
+
+def _rows(series: UserSeries, rows: slice | np.ndarray) -> UserSeries:
+    return UserSeries(series.name, series.times[rows], series.values[rows], series.covariates[rows])
+
+
+def _trimmed(series: list[UserSeries]) -> list[UserSeries]:
+    """Blanks before a series starts are no gap, nor are those after it ends while others go on."""
+    spans = [np.flatnonzero(~np.isnan(one.values))[[0, -1]] for one in series]
+    latest = max(one.times[last] for one, (_, last) in zip(series, spans, strict=True))
+    return [
+        _rows(one, slice(first, last + 1 if one.times[last] < latest else None))
+        for one, (first, last) in zip(series, spans, strict=True)
+    ]
+
+
+def _without_holidays(series: list[UserSeries], found: Findings) -> list[UserSeries]:
+    """A blank row on its market's holiday is the same as no row."""
+    kept, closed_in = [], []
+    for one in series:
+        blank, days = np.isnan(one.values), days_of(one.times)
+        if blank.any() and (market := market_of(days[~blank])):
+            closed = blank & np.isin(days, closures_within(market, days))
+            closed_in += [one.name] * bool(closed.any())
+            one = _rows(one, ~closed)
+        kept.append(one)
+    found.set_aside("blank rows on market holidays, in", closed_in)
+    return kept
 
 
 def _on_grid(series: UserSeries, clock: Clock) -> UserSeries:
     grid, rows = clock.lay_out(series.times)
-    if len(grid) == len(rows):
+    if grid is series.times:
         return series
     values = np.full(len(grid), np.nan)
     known = np.full((len(grid), series.covariates.shape[1]), np.nan)
     values[rows], known[rows] = series.values, series.covariates
     return UserSeries(series.name, grid, values, known)
+
+
+def _gap_notes(series: list[UserSeries], most: int = 5) -> list[str]:
+    gappy = [one for one in series if np.isnan(one.values).any()]
+    notes = []
+    for one in gappy[:most]:
+        absent = one.times[np.isnan(one.values)]
+        spring = at_clock_change(absent[:100], "nonexistent").all()
+        notes.append(
+            f"Series {one.name!r} has no reading at {len(absent):,} of its {len(one.times):,} "
+            f"steps, first at {absent[0]}."
+            + " The clocks went forward then: set timezone to close the gap."
+            * bool(spring)
+        )
+    if len(gappy) > most:
+        notes.append(f"There are gaps too in {listed(one.name for one in gappy[most:])}.")
+    return notes

@@ -1,41 +1,237 @@
 """Any source of series, as one long table."""
 
+import os
 import warnings
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whm_core.data.files.findings import Findings
+from whm_core.data.files.cells import TOTAL, key, kind_of_column
+from whm_core.data.files.columns import (
+    find_ids,
+    find_target,
+    natural,
+    resolved,
+    series_names,
+)
+from whm_core.data.files.findings import Findings, listed
+from whm_core.data.files.load import UNNAMED, load
+from whm_core.data.files.numbers import read_numbers, why_unreadable
 from whm_core.data.files.options import ReadOptions
+from whm_core.data.files.pivots import turned, unstacked
+from whm_core.data.files.rows import (
+    check_sentinels,
+    counted_rows,
+    dated_rows,
+    is_sum,
+    without_repeats,
+)
+from whm_core.data.files.spacing import infer_clock
+from whm_core.data.files.times import CALENDAR_NAMES, counts_rows, find_times
+from whm_core.data.files.zones import in_zone
+from whm_core.errors import WhmError
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One series, in order of time, with each time once."""
+
+    name: str
+    times: pd.Index
+    values: np.ndarray
+    others: dict[str, np.ndarray]  # the covariates, and columns that could be
 
 
 def read_series(source: Any, **options: Any) -> pd.DataFrame:
-    """A long frame of `unique_id`, `ds` and `y`. The options are those of `ReadOptions`."""
-    frame, found = long_table(source, ReadOptions.of(**options))
-    for note in found.notes:
-        warnings.warn(note, stacklevel=2)
-    frame["unique_id"] = frame["unique_id"].astype(str)
-    frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped}
+    """A path, DataFrame, Series or array as a long frame of `unique_id`, `ds` and `y`.
+
+    The options are those of `ReadOptions`. Other columns of numbers are kept as possible
+    covariates. What was set aside is told in a warning, and kept in the frame's `attrs`.
+    """
+    chosen, found = ReadOptions.of(**options), Findings()
+    series = gather(source, chosen, found)
+    if chosen.freq is not None:
+        infer_clock([one.times for one in series], chosen.freq)
+    rows = np.repeat(np.arange(len(series)), [len(one.times) for one in series])
+    columns = {
+        "unique_id": pd.Index([one.name for one in series]).take(rows),
+        "ds": series[0].times.append([one.times for one in series[1:]]),
+        "y": np.concatenate([one.values for one in series]),
+    }
+    for name in series[0].others:
+        free_name = f"{name} (column)" if name in columns else name
+        columns[free_name] = np.concatenate([one.others[name] for one in series])
+    frame = pd.DataFrame(columns, copy=False)
+    frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped, "freq": chosen.freq}
+    if told := found.notes + [f"Skipped {found.reasons()}"] * bool(found.skipped):
+        warnings.warn("\n".join(told), stacklevel=2)
     return frame
 
 
-def long_table(source: Any, options: ReadOptions) -> tuple[pd.DataFrame, Findings]:
-    frame = pd.read_csv(source) if isinstance(source, str | Path) else pd.DataFrame(source)
-    if isinstance(frame.index, pd.DatetimeIndex):
-        frame = frame.rename_axis("ds").reset_index()
-    names = {options.id_col: "unique_id", options.time_col or "date": "ds"}
-    frame = frame.rename(columns=str).rename(columns=names)
-    if "ds" not in frame:
-        frame["ds"] = np.arange(len(frame))
-    elif frame["ds"].dtype.kind != "i":
-        frame["ds"] = pd.to_datetime(frame["ds"])
-    if "unique_id" in frame:
-        frame = frame.rename(columns={options.target_col: "y"})
+def gather(
+    source: Any, options: ReadOptions, found: Findings, *, needs_readings: bool = True
+) -> list[Readings]:
+    """The series in order of name. Covariates come under the names that they were asked by."""
+    table, mark = load(source, options, found)
+    table = unstacked(table, found)
+    if (upright := turned(table, options, found)) is not None:
+        table, options = upright, replace(options, id_col=None)
+    asked, options = options.covariates, resolved(options, table.columns)
+    table, times, ids, kinds, target = _structure(
+        table, options, isinstance(source, str | os.PathLike), found
+    )
+    candidates = [name for name in kinds if kinds[name] in ("number", "flag")]
+    targets = [target] if target else [name for name in kinds if kinds[name] == "number"]
+    if not targets and needs_readings:
+        raise WhmError(
+            f"No column of readings was found among {listed(table.columns)}. Set target_col; or, "
+            "if the rows were split wrongly, sep."
+        )
+    needed = [*targets, *options.covariates]
+    numbers = read_numbers(
+        table[list(dict.fromkeys(needed + candidates * bool(target)))], options, mark, found
+    )
+    found.set_aside(
+        "columns that are not readings", [name for name in kinds if name not in numbers]
+    )
+    names = series_names(table, ids) if ids else None
+
+    for name, one in list(numbers.items()):
+        if not len(one.unreadable):
+            continue
+        if name not in needed:
+            found.notes.append(
+                f"Set aside a column: {why_unreadable(table[name], one.unreadable[0])}."
+            )
+            del numbers[name]
+        elif names is not None:
+            for at in one.unreadable[~pd.Index(names[one.unreadable]).duplicated()]:
+                found.skipped[names[at]] = why_unreadable(table[name], at)
+        else:
+            for series in [name] if name in targets else targets or ["y"]:
+                found.skipped[series] = why_unreadable(table[name], one.unreadable[0])
+
+    readings = pd.DataFrame({name: one.values for name, one in numbers.items()}, copy=False)
+    if not target:
+        targets = _without_totals(readings, targets, found)
+    series = _split(readings, times, names, targets, options, found)
+    spelling = dict(zip(options.covariates, asked, strict=True))
+    for one in series:
+        if needs_readings and np.isnan(one.values).all():
+            found.skipped.setdefault(one.name, "it has no readings")
+    series = [
+        replace(one, others={spelling.get(name, name): one.others[name] for name in one.others})
+        for one in series
+        if one.name not in found.skipped
+    ]
+    if not series:
+        raise found.nothing_left()
+    return series
+
+
+def _structure(
+    table: pd.DataFrame, options: ReadOptions, from_file: bool, found: Findings
+) -> tuple[pd.DataFrame, pd.Index | None, list[str], dict[str, str], str | None]:
+    """The rows of readings, their times, the id columns, the other columns' kinds, the target."""
+    taken = (options.id_col, options.target_col, *options.covariates)
+    kinds = {
+        name: kind_of_column(column, options.na_values)
+        for name, column in table.items()
+        if name not in taken
+    }
+    times, time_columns = find_times(table, kinds, options, found)
+    if times is None:
+        kept = counted_rows(table, from_file, found)
     else:
-        kept = ["ds", *options.covariates]
-        frame = frame.melt(kept, options.target_col, "unique_id", "_y").rename(columns={"_y": "y"})
-    frame["y"] = frame.get("y", np.nan)
-    frame["unique_id"] = frame["unique_id"].astype(str).astype("category")
-    return frame.sort_values(["unique_id", "ds"], ignore_index=True), Findings()
+        kept = dated_rows(table, times, time_columns, found)
+        times = times[kept] if isinstance(times, pd.DatetimeIndex) else times[kept].astype(np.int64)
+    if not kept.all():
+        table = table.iloc[: kept.sum()] if kept[: kept.sum()].all() else table[kept]
+
+    for name in list(kinds):
+        dated = isinstance(times, pd.DatetimeIndex)
+        if name in time_columns or (kinds[name] == "blank" and UNNAMED.fullmatch(name)):
+            del kinds[name]
+        elif key(name) != "uniqueid" and kinds[name] == "number" and counts_rows(table, name):
+            kinds[name] = "row number"
+        elif dated and key(name) in CALENDAR_NAMES:
+            kinds[name] = "flag"  # of use as a covariate, but no series
+    ids = [options.id_col] if options.id_col else find_ids(table, kinds, times)
+    if ids and not options.id_col and key(ids[0]) != "uniqueid":
+        found.notes.append(f"Took the series' names from {listed(ids)}. If wrong, set id_col.")
+    kinds = {
+        name: "number" if kind == "blank" else kind
+        for name, kind in kinds.items()
+        if name not in ids
+    }
+    numeric = [name for name in kinds if kinds[name] == "number"]
+    return table, times, ids, kinds, options.target_col or find_target(numeric, ids, time_columns)
+
+
+def _without_totals(readings: pd.DataFrame, series: list[str], found: Findings) -> list[str]:
+    parts = [name for name in series if not TOTAL.search(name)]
+    totals = [
+        name
+        for name in series
+        if TOTAL.search(name)
+        and len(parts) > 1
+        and is_sum(readings[name], readings[parts].to_numpy())
+    ]
+    found.set_aside("the sum of the other series (set target_col to forecast it)", totals)
+    for name in totals:
+        del readings[name]
+    return [name for name in series if name not in totals]
+
+
+def _split(
+    readings: pd.DataFrame,
+    times: pd.Index | None,
+    names: pd.Categorical | None,
+    targets: list[str],
+    options: ReadOptions,
+    found: Findings,
+) -> list[Readings]:
+    """Sort the rows, settle repeated times, and cut the table into its series."""
+    codes = np.zeros(len(readings), np.int8) if names is None else names.codes
+    if times is None:
+        times = pd.Index(pd.Series(codes).groupby(codes).cumcount())
+    if options.timezone is not None:
+        times = in_zone(times, codes, options.timezone)
+    ticks = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
+    same_series = codes[1:] == codes[:-1]
+    if (codes[1:] < codes[:-1]).any() or (same_series & (ticks[1:] < ticks[:-1])).any():
+        order = np.lexsort((ticks, codes))
+        readings, times, ticks, codes = (
+            readings.take(order),
+            times[order],
+            ticks[order],
+            codes[order],
+        )
+        same_series = codes[1:] == codes[:-1]
+
+    needed = [*targets, *options.covariates]
+    starts = np.flatnonzero(np.append(True, ~same_series))
+    check_sentinels({name: readings[name].to_numpy() for name in needed}, starts)
+    repeats = np.append(False, same_series & (ticks[1:] == ticks[:-1]))
+    if repeats.any():
+        owners = None if names is None else pd.Categorical.from_codes(codes, names.categories)
+        readings = without_repeats(
+            readings, repeats, times, owners, needed, options.duplicates, found
+        )
+        times, codes = times[~repeats], codes[~repeats]
+
+    times = times.rename(None)
+    others = {name: column.to_numpy() for name, column in readings.items()}
+    columns = {name: others.pop(name) for name in targets} or {"y": np.full(len(times), np.nan)}
+    if names is None:
+        return [
+            Readings(name, times, columns[name], others) for name in sorted(columns, key=natural)
+        ]
+    (values,) = columns.values()
+    edges = np.searchsorted(codes, np.arange(len(names.categories) + 1))
+    return [
+        Readings(name, times[a:b], values[a:b], {other: others[other][a:b] for other in others})
+        for name, a, b in zip(names.categories, edges[:-1], edges[1:], strict=True)
+    ]

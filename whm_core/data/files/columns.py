@@ -1,0 +1,136 @@
+"""Which columns name the series, and which hold the readings."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from whm_core.data.files.cells import key, text
+from whm_core.data.files.findings import check_limit, listed
+from whm_core.data.files.options import MAX_SERIES, ReadOptions
+from whm_core.data.files.times import numbers_in
+from whm_core.errors import WhmError
+
+_ID_NAME = re.compile(
+    r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
+    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
+    re.I,
+)
+
+
+def column_called(name: str, columns: pd.Index, option: str) -> str:
+    """Case, spaces and punctuation may differ, but no other column stands in."""
+    alike = [column for column in columns if key(column) == key(name)]
+    if name in columns or len(alike) == 1:
+        return name if name in columns else alike[0]
+    raise WhmError(
+        f"There is no column {name!r} for {option}. The columns are {listed(columns, 40)}."
+    )
+
+
+def resolved(options: ReadOptions, columns: pd.Index) -> ReadOptions:
+    """The options, with each column spelt as the table spells it."""
+    names = {
+        option: column_called(name, columns, option)
+        for option in ("id_col", "time_col", "target_col")
+        if (name := getattr(options, option)) is not None
+    }
+    covariates = tuple(column_called(name, columns, "covariates") for name in options.covariates)
+    if len({*names.values(), *covariates}) < len(names) + len(covariates):
+        raise WhmError("id_col, time_col, target_col and covariates must name different columns.")
+    return replace(options, covariates=covariates, **names)
+
+
+def labels_of(column: pd.Series) -> pd.Categorical:
+    """Text stays as it was written. A name given once, as in merged cells, runs on below."""
+    codes, distinct = pd.factorize(column)
+    merged, names = pd.factorize(np.array([text(cell) or None for cell in distinct], object))
+    labels = pd.Categorical.from_codes(np.append(merged, -1)[codes], names)
+    if len(names) < len(labels) and labels.notna().sum() == len(names):
+        return pd.Series(labels).ffill().array
+    return labels
+
+
+def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None) -> list[str]:
+    """The columns that tell apart rows of one time, or that name series which follow each other."""
+    if named := [name for name in kinds if key(name) == "uniqueid"]:
+        return named[:1]
+    labels = {
+        name: labels_of(table[name]).codes.astype(np.int64) + 1
+        for name in sorted(kinds, key=lambda name: not _ID_NAME.fullmatch(name))
+        if _could_be_id(table[name], kinds[name])
+    }
+    labels = {
+        name: codes for name, codes in labels.items() if codes.max() <= max(len(codes) / 2, 1)
+    }
+    if times is None or not labels:
+        return [name for name in labels if _ID_NAME.fullmatch(name)][:1]
+    slots, chosen = pd.factorize(times)[0], list[str]()
+    while labels and (filled := slots.max() + 1) < len(slots):
+        split = {
+            name: pd.factorize(slots * (ids.max() + 1) + ids)[0] for name, ids in labels.items()
+        }
+        best = max(split, key=lambda name: split[name].max())
+        if split[best].max() + 1 < 1.05 * filled:
+            break
+        slots = split[best]
+        chosen.append(best)
+    if chosen:
+        return sorted(chosen, key=list(kinds).index)
+    in_order = times.argsort()
+    one_reading = list(kinds.values()).count("number") == 1 or "y" in kinds
+    for name, codes in labels.items():
+        in_turn = np.count_nonzero(np.diff(codes[in_order])) + 1 == codes.max()
+        if _ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading):
+            return [name] if kinds[name] != "number" or key(name).endswith("id") else []
+    return []
+
+
+def _could_be_id(column: pd.Series, kind: str) -> bool:
+    if kind != "number":
+        return kind == "text" or (kind != "date" and bool(_ID_NAME.fullmatch(str(column.name))))
+    if _ID_NAME.fullmatch(str(column.name)):
+        return not np.nansum(numbers_in(column.iloc[:1000]) % 1)
+    return bool(re.fullmatch(r"0\d+|\d+[A-Za-z]+", text(column.iloc[0])))
+
+
+def series_names(table: pd.DataFrame, ids: list[str]) -> pd.Categorical:
+    """Each row's series, with the names in their natural order."""
+    labels = [labels_of(table[name]) for name in ids]
+    for name, one in zip(ids, labels, strict=True):
+        if one.isna().any():
+            raise WhmError(
+                f"Row {table.index[one.isna().argmax()]} has no name in column {name!r}. Fill it "
+                "in. If pandas read the name NA as missing, let read_series read the file."
+            )
+    names = labels[0]
+    for more in labels[1:]:
+        codes, pairs = pd.MultiIndex.from_arrays([names, more]).factorize()
+        merged, joined = pd.factorize(pd.Index([" / ".join(pair) for pair in pairs]))
+        names = pd.Categorical.from_codes(merged[codes], joined)
+    check_limit(len(names.categories), MAX_SERIES, "series")
+    return names.reorder_categories(sorted(names.categories, key=natural))
+
+
+def natural(name: str) -> tuple[list[str], str]:
+    """Sorts store_2 before store_10."""
+    return [
+        piece.zfill(30) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)
+    ], name
+
+
+def find_target(readings: list[str], ids: list[str], time_columns: list[str]) -> str | None:
+    """The one column to forecast, or None where every column is a series."""
+    by_key = {key(name): name for name in readings}
+    if not ids:
+        return by_key.get("y") if "ds" in map(key, time_columns) and "x" not in by_key else None
+    for word in ("y", "target", "value"):
+        if word in by_key:
+            return by_key[word]
+    if len(readings) > 1:
+        raise WhmError(
+            f"The series are named in {listed(ids)}, but their readings could be any of "
+            f"{listed(readings)}. Set target_col."
+        )
+    return readings[0] if readings else None

@@ -1,0 +1,126 @@
+"""Text files of delimited cells, read as text so that nothing is converted unseen."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from bs4.dammit import UnicodeDammit
+
+from whm_core.data.files.findings import Findings, check_limit
+from whm_core.data.files.header import TOP_ROWS, find_header
+from whm_core.data.files.options import MAX_SERIES, ReadOptions
+from whm_core.errors import WhmError
+
+_SEPARATORS = "\t;|, "  # the likeliest first, where several fit: decimal commas are regular too
+_DECIMAL_COMMA = re.compile(r"-?[\d.]*\d(,\d+)?")
+
+
+def read_delimited(raw: bytes, options: ReadOptions, found: Findings) -> tuple[pd.DataFrame, str]:
+    """The cells by their row in the file, and the separator."""
+    data = _as_utf8(raw, options.encoding, found)
+    sep = options.sep or _separator(data)
+    if sep == " ":
+        data = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data)
+    reader = csv.reader(_lines(data), delimiter=sep, skipinitialspace=True)
+    top, line_after = [], [0]
+    for row in islice(reader, TOP_ROWS):
+        check_limit(len(row), MAX_SERIES, "columns")
+        top.append(row)
+        line_after.append(reader.line_num)
+    if not any(cell.strip() for row in top for cell in row):
+        raise WhmError("The file is empty.")
+    names, start = find_header(top, found)
+    offset = sum(len(line.encode()) for line in islice(_lines(data), line_after[start]))
+    table = _body(pa.py_buffer(data)[offset:], sep, len(top[start]), len(names))
+    if b'"' in data:
+        _check_quotes(table, sep, start)
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    frame.columns, frame.index = names, frame.index + start + 1
+    return frame, sep
+
+
+def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
+    # In a fixed order, since statistical guesses go wrong on tables, which hold so few words.
+    decoded = UnicodeDammit(raw, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"])
+    used = decoded.original_encoding or ""
+    if decoded.contains_replacement_characters or (encoding and used != encoding.lower()):
+        raise WhmError(f"The file is not text in {encoding or 'UTF-8'}. Set encoding to its own.")
+    if not encoding and not used.startswith("utf"):
+        found.notes.append(f"Read the text as {used}. If names look wrong, set encoding.")
+    return (decoded.unicode_markup or "").removeprefix("\ufeff").encode()
+
+
+def _lines(data: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+
+
+def _separator(data: bytes) -> str:
+    """Sniffed from rows that are clear of titles and footers, without their quoted cells."""
+    lines = [line.strip("\r\n ") for line in islice(_lines(data), TOP_ROWS) if line.strip()]
+    if lines and "," not in lines[0] and all(map(_DECIMAL_COMMA.fullmatch, lines[1:])):
+        return ";" if "," in "".join(lines) else ","  # one column
+    sample = re.sub(r'"[^"]*"', "x", "\n".join(lines[len(lines) // 2 :][: len(lines) // 30 + 2]))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(re.sub(" +", " ", sample.replace("'", "")), _SEPARATORS).delimiter
+    except csv.Error:  # one column
+        return ","
+
+
+def _body(data: pa.Buffer, sep: str, usual: int, width: int) -> pa.Table:
+    """Rows with more or fewer cells than usual are padded, and keep their place."""
+    uneven: dict[int, str] = {}
+
+    def keep(row: pyarrow.csv.InvalidRow) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        data,
+        pyarrow.csv.ReadOptions(column_names=names[:usual], use_threads=False, block_size=1 << 25),
+        pyarrow.csv.ParseOptions(
+            delimiter=sep,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=keep,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    for name in names[usual:]:
+        table = table.append_column(name, pa.nulls(len(table), pa.string()))
+    if not uneven:
+        return table
+    rows = [
+        next(csv.reader([row], delimiter=sep, skipinitialspace=True)) for row in uneven.values()
+    ]
+    for row, line in zip(rows, uneven.values(), strict=True):
+        if any(row[width:]):
+            raise WhmError(f"The row {line[:80]!r} has {len(row)} cells, not {width}. Check sep.")
+    padded = [{name: cell or None for name, cell in zip(names, row, strict=False)} for row in rows]
+    even = np.delete(np.arange(len(table) + len(rows)), list(uneven))
+    table = pa.concat_tables([table, pa.Table.from_pylist(padded, table.schema)])
+    return table.take(np.argsort(np.concatenate([even, list(uneven)]), kind="stable"))
+
+
+def _check_quotes(table: pa.Table, sep: str, start: int) -> None:
+    """A stray quotation mark swallows the rows that follow it."""
+    whole_row = rf"\n([^\n]*\x{ord(sep):02x}){{{min(table.num_columns - 1, 50)}}}[^\n]*\n"
+    for column in table.columns:
+        if (pc.max(pc.binary_length(column)).as_py() or 0) > 2 * table.num_columns + 30:
+            at = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
+            if at >= 0:
+                raise WhmError(
+                    f"A quotation mark in row {start + at + 1} is not closed in its row."
+                )
