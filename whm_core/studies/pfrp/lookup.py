@@ -1,7 +1,6 @@
 """Retrieving from the bank: once for each window, since nothing that ranks it is still learning."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -118,10 +117,9 @@ def _rerank(
     pool: Pool, target: Target, bank: Bank, k: int, horizon: int, learned: Learned, seed: int
 ) -> Pool:
     """Learned before its refit, which has learnt from the training rows alone."""
-    task = as_task(
-        target, horizon, (target.train_end, target.validation_end), memory_cap=len(bank.windows)
-    )
-    weights = replace(learned, select_k=min(k, 100)).train(task.history, seed)["selected"]
+    split, size = (target.train_end, target.validation_end), pool.index.shape[1]
+    task = as_task(target, horizon, split, memory_cap=len(bank.windows), pool_size=size, k=k)
+    weights = learned.train(task.history, seed)["selected"]
     scale = RobustScaler.fit(context_features(task.history.train.memory.past))
     context = scale(context_features(target.pasts[: len(pool.index)]))
     lists = Lists(
