@@ -1,6 +1,5 @@
 """Predictive contrastive learning: pasts are drawn together when their futures are alike."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,22 +44,27 @@ def contrastive_loss(codes: Tensor, judged: Tensor, time: Tensor, apart: int) ->
     return functional.cross_entropy(logits, positive)
 
 
+@dataclass(frozen=True)
+class Encoder:
+    network: nn.Module
+
+    @torch.inference_mode()
+    def __call__(self, pasts: np.ndarray) -> np.ndarray:
+        """Keys of unit length."""
+        device = next(self.network.parameters()).device
+        batches = torch.tensor(z_scores(pasts, ddof=1), device=device).split(1024)
+        return functional.normalize(torch.cat(list(map(self.network, batches)))).cpu().numpy()
+
+
 def fit_encoder(
     past: np.ndarray, future: np.ndarray, time: np.ndarray, encoding: Encoding, seed: int
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from pasts to keys of unit length. `future` is used as it is given."""
+) -> Encoder:
+    """`future` is used as it is given."""
     hardware = Hardware.detect("float32")
     with one_thread():
         trained = _train_encoder(z_scores(past, ddof=1), future, time, encoding, hardware, seed)
     build = partial(encoder_network, encoding.network, past.shape[1])
-    encoder = restored(build, trained["weights"]).to(hardware.device)
-
-    @torch.inference_mode()
-    def encode(pasts: np.ndarray) -> np.ndarray:
-        batches = torch.tensor(z_scores(pasts, ddof=1), device=hardware.device).split(1024)
-        return functional.normalize(torch.cat([encoder(part) for part in batches])).cpu().numpy()
-
-    return encode
+    return Encoder(restored(build, trained["weights"]).to(hardware.device))
 
 
 @cached
