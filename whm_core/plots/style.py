@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
-import seaborn as sns
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -34,6 +33,18 @@ _COLOURS = {
     "guide": "#882255",
 }
 NEUTRAL = "#666666"
+THEME: list[Any] = [
+    "seaborn-v0_8-whitegrid",
+    {
+        "font.family": "DejaVu Sans",
+        "font.size": 10.2,
+        "axes.titlesize": "medium",
+        **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 9.35),
+        "grid.color": "#EBEBEB",
+        "legend.frameon": True,
+        "text.parse_math": False,  # a $ in a series' name is only a $
+    },
+]
 
 
 def colour(name: str) -> str:
@@ -63,8 +74,7 @@ def panels(
     count: int, *, columns: int = 4, height: float = 3.0, width: float = 10, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes, in rows of at most `columns`."""
-    sns.set_theme("notebook", "whitegrid", font="DejaVu Sans", font_scale=0.85)
-    plt.rcParams.update({"grid.color": "#EBEBEB", "text.parse_math": False})
+    style.use(THEME)
     columns = min(columns, count)
     rows = -(-count // columns)
     size = width, height * rows

@@ -91,9 +91,10 @@ class Page:
         """Add a figure from its path in the folder, without the extension."""
         exports = {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}
         small = io.BytesIO()
-        with Pixels.open(self._folder / exports["PNG"]) as picture:
-            picture.thumbnail((840, 840), Pixels.Resampling.LANCZOS)  # the PNG is a click away
-            picture.convert("RGB").save(small, "WEBP", quality=50)
+        with Pixels.open(self._folder / exports["PNG"]) as stored:
+            picture = stored.convert("RGB")  # a palette would be resized without smoothing
+        picture.thumbnail((840, 840), Pixels.Resampling.LANCZOS)  # the PNG is a click away
+        picture.save(small, "WEBP", quality=50)
         data = base64.b64encode(small.getvalue()).decode()
         html = Markup('<img alt="{}" src="data:image/webp;base64,{}">').format(caption, data)
         markdown = f"![{_markdown(title)}]({quote(exports['PNG'])})"

@@ -28,7 +28,7 @@ def download_snapshot(tickers: list[str] | None) -> Path:
         )
     import_yfinance()  # before anything is fetched or written
     stocks = member_tickers() if tickers is None else tickers
-    parent = download_dir() / FOLDER
+    parent = download_dir(FOLDER) / FOLDER
     parts = parent / f".partial-{hashlib.sha256(repr(stocks).encode()).hexdigest()[:12]}"
     try:
         table, missing = _fetch_all(stocks, parts)
