@@ -1,6 +1,6 @@
 """Time `read_series` beside `pandas.read_csv` on 200 MB files, and `as_panel` on its result.
 
-Both readers use one core. Run it on an idle machine.
+pandas leaves the dates as text and checks nothing. Run it on an idle machine.
 """
 
 import argparse
@@ -31,12 +31,12 @@ def write(frame: pd.DataFrame, path: Path) -> None:
     pyarrow.csv.write_csv(pa.Table.from_pandas(frame), path, options)
 
 
-def best_seconds(work: Callable[[], object], repeats: int) -> float:
+def best_seconds(work: Callable[[], object], clock: Callable[[], float], repeats: int) -> float:
     seconds = []
     for _ in range(repeats):
-        started = time.process_time()
+        started = clock()
         work()
-        seconds.append(time.process_time() - started)
+        seconds.append(clock() - started)
     return min(seconds)
 
 
@@ -44,8 +44,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=200)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
     options = parser.parse_args()
-    best = partial(best_seconds, repeats=options.repeats)
+    clock = time.process_time if options.processor_time else time.perf_counter
+    best = partial(best_seconds, clock=clock, repeats=options.repeats)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "series.csv"
         for layout, series in (("wide", 10), ("wide", 300), ("wide", 3000), ("long", 500)):
@@ -55,9 +57,9 @@ def main() -> None:
             ours, peer = best(partial(read_series, path)), best(partial(pd.read_csv, path))
             panel = best(partial(as_panel, read_series(path)))
             print(
-                f"{layout}, {series:,} series of {rows:,} rows, {path.stat().st_size / 1e6:.0f} MB: "
-                f"read_series {ours:.2f} s, pandas {peer:.2f} s, ratio {ours / peer:.2f}; "
-                f"as_panel {panel:.2f} s"
+                f"{layout}, {series:,} series of {rows:,} rows, "
+                f"{path.stat().st_size / 1e6:.0f} MB: read_series {ours:.2f} s, "
+                f"pandas {peer:.2f} s, ratio {ours / peer:.2f}; as_panel {panel:.2f} s"
             )
 
 

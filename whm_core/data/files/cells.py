@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,11 @@ TOTAL = re.compile(
     r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого", re.I
 )
 
+ID_NAME = re.compile(
+    r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
+    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
+    re.I,
+)
 DATE_NAMES = ("date", "datetime", "datum", "fecha", "data")
 TIME_NAMES = ("ds", *DATE_NAMES[:-1], "timestamp", "time", "zeit", "period")
 STEP_NAMES = ("step", "timestep", "timeidx", "t", "year", "quarter", "month", "week", "day", "hour")
@@ -53,12 +59,16 @@ def text(cell: object) -> str:
 
 
 def texts(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        return texts(column.cat.categories.to_series()).take(pa.array(codes, mask=codes < 0))
     if column.dtype == object or not pd.api.types.is_string_dtype(column.dtype):
         return pa.array([text(cell) or None for cell in column], pa.string())
     cells = pa.array(column)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
+@lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())

@@ -2,21 +2,16 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whm_core.data.files.cells import key, text
+from whm_core.data.files.cells import ID_NAME, key, text
 from whm_core.data.files.findings import check_limit, listed
 from whm_core.data.files.options import MAX_SERIES, ReadOptions
 from whm_core.data.files.times import numbers_in
 from whm_core.errors import WhmError
-
-_ID_NAME = re.compile(
-    r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
-    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
-    re.I,
-)
 
 
 def column_called(name: str, columns: pd.Index, option: str) -> str:
@@ -31,7 +26,7 @@ def column_called(name: str, columns: pd.Index, option: str) -> str:
 
 def resolved(options: ReadOptions, columns: pd.Index) -> ReadOptions:
     """The options, with each column spelt as the table spells it."""
-    names = {
+    names: dict[str, Any] = {
         option: column_called(name, columns, option)
         for option in ("id_col", "time_col", "target_col")
         if (name := getattr(options, option)) is not None
@@ -44,10 +39,17 @@ def resolved(options: ReadOptions, columns: pd.Index) -> ReadOptions:
 
 def labels_of(column: pd.Series) -> pd.Categorical:
     """Text stays as it was written. A name given once, as in merged cells, runs on below."""
-    codes, distinct = pd.factorize(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+        used = np.isin(np.arange(len(distinct)), codes[np.diff(codes, prepend=codes[:1] - 1) != 0])
+        distinct = distinct.astype(object).where(used, None)
+    else:
+        codes, distinct = pd.factorize(column)
     merged, names = pd.factorize(np.array([text(cell) or None for cell in distinct], object))
-    labels = pd.Categorical.from_codes(np.append(merged, -1)[codes], names)
-    if len(names) < len(labels) and labels.notna().sum() == len(names):
+    if len(names) < len(distinct):
+        codes = np.append(merged, -1)[codes]
+    labels = pd.Categorical.from_codes(codes, names, validate=False)
+    if len(names) < len(labels) and np.count_nonzero(codes >= 0) == len(names):
         return pd.Series(labels).ffill().array
     return labels
 
@@ -58,14 +60,14 @@ def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None)
         return named[:1]
     labels = {
         name: labels_of(table[name]).codes.astype(np.int64) + 1
-        for name in sorted(kinds, key=lambda name: not _ID_NAME.fullmatch(name))
+        for name in sorted(kinds, key=lambda name: not ID_NAME.fullmatch(name))
         if _could_be_id(table[name], kinds[name])
     }
     labels = {
         name: codes for name, codes in labels.items() if codes.max() <= max(len(codes) / 2, 1)
     }
     if times is None or not labels:
-        return [name for name in labels if _ID_NAME.fullmatch(name)][:1]
+        return [name for name in labels if ID_NAME.fullmatch(name)][:1]
     slots, chosen = pd.factorize(times)[0], list[str]()
     while labels and (filled := slots.max() + 1) < len(slots):
         split = {
@@ -82,17 +84,19 @@ def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None)
     one_reading = list(kinds.values()).count("number") == 1 or "y" in kinds
     for name, codes in labels.items():
         in_turn = np.count_nonzero(np.diff(codes[in_order])) + 1 == codes.max()
-        if _ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading):
+        if ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading):
             return [name] if kinds[name] != "number" or key(name).endswith("id") else []
     return []
 
 
 def _could_be_id(column: pd.Series, kind: str) -> bool:
     if kind != "number":
-        return kind == "text" or (kind != "date" and bool(_ID_NAME.fullmatch(str(column.name))))
-    if _ID_NAME.fullmatch(str(column.name)):
+        return kind == "text" or (kind != "date" and bool(ID_NAME.fullmatch(str(column.name))))
+    if ID_NAME.fullmatch(str(column.name)):
         return not np.nansum(numbers_in(column.iloc[:1000]) % 1)
-    return bool(re.fullmatch(r"0\d+|\d+[A-Za-z]+", text(column.iloc[0])))
+    return column.dtype.kind not in "iuf" and bool(
+        re.fullmatch(r"0\d+|\d+[A-Za-z]+", text(column.iloc[0]))
+    )
 
 
 def series_names(table: pd.DataFrame, ids: list[str]) -> pd.Categorical:
@@ -110,7 +114,8 @@ def series_names(table: pd.DataFrame, ids: list[str]) -> pd.Categorical:
         merged, joined = pd.factorize(pd.Index([" / ".join(pair) for pair in pairs]))
         names = pd.Categorical.from_codes(merged[codes], joined)
     check_limit(len(names.categories), MAX_SERIES, "series")
-    return names.reorder_categories(sorted(names.categories, key=natural))
+    in_order = sorted(names.categories, key=natural)
+    return names if in_order == list(names.categories) else names.reorder_categories(in_order)
 
 
 def natural(name: str) -> tuple[list[str], str]:

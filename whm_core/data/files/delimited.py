@@ -1,8 +1,9 @@
-"""Text files of delimited cells, read as text so that nothing is converted unseen."""
+"""Text files of delimited cells."""
 
 import csv
 import io
 import re
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -12,18 +13,23 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
+from whm_core.data.files.cells import ID_NAME, key
 from whm_core.data.files.findings import Findings, check_limit
 from whm_core.data.files.header import TOP_ROWS, find_header
 from whm_core.data.files.options import MAX_SERIES, ReadOptions
 from whm_core.errors import WhmError
 
 _SEPARATORS = "\t;|, "  # the likeliest first, where several fit: decimal commas are regular too
+_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]\d+)?)?")
+_PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d(,\d+)?")
 
 
-def read_delimited(raw: bytes, options: ReadOptions, found: Findings) -> tuple[pd.DataFrame, str]:
-    """The cells by their row in the file, and the separator."""
-    data = _as_utf8(raw, options.encoding, found)
+def read_delimited(
+    raw: bytes, options: ReadOptions, found: Findings
+) -> tuple[pd.DataFrame, str | None]:
+    """The cells by their row in the file, and the decimal mark if the file implies one."""
+    data = raw if raw.isascii() and not options.encoding else _as_utf8(raw, options.encoding, found)
     sep = options.sep or _separator(data)
     if sep == " ":
         data = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data)
@@ -37,12 +43,41 @@ def read_delimited(raw: bytes, options: ReadOptions, found: Findings) -> tuple[p
         raise WhmError("The file is empty.")
     names, start = find_header(top, found)
     offset = sum(len(line.encode()) for line in islice(_lines(data), line_after[start]))
-    table = _body(pa.py_buffer(data)[offset:], sep, len(top[start]), len(names))
-    if b'"' in data:
+    body, quoted = pa.py_buffer(data)[offset:], data.find(b'"', offset) >= 0
+    types = _plain_types(names, top[start:], sep, options)
+    try:
+        table = _parse(body, sep, quoted, types)
+    except pa.ArrowInvalid:  # not so plain further down
+        table = _parse_uneven(body, sep, quoted, len(top[start]), len(names))
+    if quoted:
         _check_quotes(table, sep, start)
-    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    frame = table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
     frame.columns, frame.index = names, frame.index + start + 1
-    return frame, sep
+    return frame, "." if sep in ", " or pa.float64() in types else None
+
+
+def _plain_types(
+    names: list[str], rows: list[list[str]], sep: str, options: ReadOptions
+) -> list[pa.DataType]:
+    """Columns that can mean only one thing are converted as they are parsed, which is faster."""
+    cells = "\n".join(map("\n".join, rows))
+    shows_point = sep in ", " or options.decimal or re.search(r"(?m)^-?\d+\.(\d\d?|\d{4,})$", cells)
+    points = (
+        shows_point and options.decimal != "," and not ("," in cells and re.search(r"\d,\d", cells))
+    )
+    full = [row for row in rows[:: len(rows) // 5 + 1] if len(row) == len(names)]
+    types = [pa.string()] * len(names)
+    for at, sample in enumerate(zip(*full, strict=True)):
+        if ID_NAME.fullmatch(names[at]) or key(names[at]) in (
+            "uniqueid",
+            key(options.id_col or "id"),
+        ):
+            types[at] = pa.dictionary(pa.int32(), pa.string())
+        elif points and all(map(_PLAIN_NUMBER.fullmatch, sample)):
+            types[at] = pa.float64()
+        elif all(map(_PLAIN_TIME.fullmatch, sample)):
+            types[at] = pa.timestamp("us")
+    return types
 
 
 def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
@@ -74,29 +109,44 @@ def _separator(data: bytes) -> str:
         return ","
 
 
-def _body(data: pa.Buffer, sep: str, usual: int, width: int) -> pa.Table:
-    """Rows with more or fewer cells than usual are padded, and keep their place."""
+def _parse(
+    data: pa.Buffer,
+    sep: str,
+    quoted: bool,
+    types: list[pa.DataType],
+    on_uneven: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
+) -> pa.Table:
+    columns = {str(at): kind for at, kind in enumerate(types)}
+    return pyarrow.csv.read_csv(
+        data,
+        pyarrow.csv.ReadOptions(
+            column_names=list(columns),
+            use_threads=on_uneven is None,  # threads do not know their rows' numbers
+            block_size=max(1 << 21, len(types) << 13),
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=sep,
+            newlines_in_values=quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_uneven,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=columns, null_values=[""], strings_can_be_null=True
+        ),
+    )
+
+
+def _parse_uneven(data: pa.Buffer, sep: str, quoted: bool, usual: int, width: int) -> pa.Table:
+    """As text. Rows with more or fewer cells than usual are padded, and keep their place."""
     uneven: dict[int, str] = {}
 
     def keep(row: pyarrow.csv.InvalidRow) -> str:
         uneven[row.number - 1] = row.text
         return "skip"
 
-    names = list(map(str, range(width)))
-    table = pyarrow.csv.read_csv(
-        data,
-        pyarrow.csv.ReadOptions(column_names=names[:usual], use_threads=False, block_size=1 << 25),
-        pyarrow.csv.ParseOptions(
-            delimiter=sep,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=keep,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
+    table, names = (
+        _parse(data, sep, quoted, [pa.string()] * usual, keep),
+        list(map(str, range(width))),
     )
     for name in names[usual:]:
         table = table.append_column(name, pa.nulls(len(table), pa.string()))
@@ -118,7 +168,12 @@ def _check_quotes(table: pa.Table, sep: str, start: int) -> None:
     """A stray quotation mark swallows the rows that follow it."""
     whole_row = rf"\n([^\n]*\x{ord(sep):02x}){{{min(table.num_columns - 1, 50)}}}[^\n]*\n"
     for column in table.columns:
-        if (pc.max(pc.binary_length(column)).as_py() or 0) > 2 * table.num_columns + 30:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.string())
+        if (
+            column.type == pa.string()
+            and (pc.max(pc.binary_length(column)).as_py() or 0) > 2 * table.num_columns + 30
+        ):
             at = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
             if at >= 0:
                 raise WhmError(

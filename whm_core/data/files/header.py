@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import cache
+
+import pandas as pd
 
 from whm_core.data.files.cells import (
     STEP_NAMES,
@@ -46,7 +48,7 @@ def find_header(top: Sequence[Sequence[object]], found: Findings) -> tuple[list[
     for other in (above[at] for at in (best - 1, best + 1) if at in above):
         repeated = Counter(filter(None, names))
         if max(repeated.values()) > 1:  # groups, whose merged cells name only their first column
-            groups = accumulate(other, lambda last, cell: cell or last)
+            groups = pd.Series([cell or None for cell in other], dtype="string").ffill().fillna("")
             names = [
                 f"{group} {name}".strip() if repeated[name] > 1 else name
                 for group, name in zip(groups, names, strict=True)
@@ -69,18 +71,17 @@ def _likeness_to_names(row: list[str], used: list[int]) -> tuple[bool, bool, int
 def _first_reading(top: Sequence[Sequence[object]], filled: list[int]) -> int:
     """The first of three rows running that look like those further down."""
     width = max(map(len, top))
-    judged = [at for at in range(width) if at < _JUDGED_COLUMNS or at == width - 1]
-    rows = [
-        [top[at][column] if column < len(top[at]) else "" for column in judged] for at in filled
-    ]
+    rows = [[*top[at], *[""] * (width - len(top[at]))] for at in filled]
+    rows = [row[:_JUDGED_COLUMNS] + row[_JUDGED_COLUMNS:][-1:] for row in rows]
     usual = [commonest_kind(cells) for cells in zip(*rows[len(rows) // 2 :][-30:], strict=True)]
-    fits = [_is_reading(row, usual) for row in rows]
-    if not any(fits):
+    fits = cache(lambda at: at >= len(rows) or _is_reading(rows[at], usual))
+    first = next(filter(fits, range(len(rows))), None)
+    if first is None:
         raise WhmError(
             f"No rows of numbers were found. The first row is {row_in_words(rows[0])[:200]!r}. "
             "If it was split wrongly, set sep or encoding."
         )
-    first = next((at for at in range(len(rows)) if all(fits[at : at + 3])), fits.index(True))
+    first = next((at for at in range(len(rows)) if all(map(fits, range(at, at + 3)))), first)
     if first + 1 < len(rows) and _numbers_its_columns(rows[first], rows[first + 1]):
         first += 1
     return filled[first]

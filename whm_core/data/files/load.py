@@ -91,8 +91,7 @@ def _from_file(
         check_limit(len(raw), MAX_BYTES, "bytes in a file once unpacked")
     else:
         raw = path.read_bytes()
-    table, sep = read_delimited(raw, options, found)
-    return table, "." if sep in ", " else None
+    return read_delimited(raw, options, found)
 
 
 def _only_member(path: Path) -> IO[bytes]:

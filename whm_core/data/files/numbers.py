@@ -30,7 +30,7 @@ class _Digits:
     """A column's text with its signs and unit taken off, and its decimal mark still open."""
 
     digits: pa.Array
-    base: np.ndarray  # the values that needed no digits read
+    base: np.ndarray | None  # the values that needed no digits read
     sign: np.ndarray | float = 1.0
     unit: str = ""
     plain: np.ndarray | None = None  # the values, if the mark is a point
@@ -46,15 +46,15 @@ def read_numbers(
         if column.dtype.kind not in "iufb"
     }
     marks = {name: options.decimal or _shown_mark(one.digits) for name, one in written.items()}
-    shown = set(marks.values()) - {None}
+    shown = set(filter(None, marks.values()))
     stand_ins = pd.to_numeric(pd.Series(options.na_values, dtype=object), errors="coerce").dropna()
     read = {}
-    for name in table:
+    for name, column in table.items():
         if name in written:
             mark = marks[name] or (min(shown) if len(shown) == 1 else assumed)
             read[name] = _converted(written[name], mark or _only_mark(name, written[name].digits))
         else:
-            read[name] = Numbers(table[name].to_numpy(float, na_value=np.nan), np.empty(0, int))
+            read[name] = Numbers(floats_of(column), np.empty(0, int))
         absent = np.isinf(read[name].values)
         for stand_in in stand_ins:
             absent |= np.isclose(read[name].values, stand_in, rtol=1e-7, atol=0)  # as in float32
@@ -72,7 +72,13 @@ def why_unreadable(column: pd.Series, at: int) -> str:
     )
 
 
-def as_floats(cells: pa.Array) -> np.ndarray | None:
+def floats_of(column: pd.Series) -> np.ndarray:
+    if column.dtype == float:
+        return column.to_numpy()
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def _cast_to_floats(cells: pa.Array) -> np.ndarray | None:
     try:
         cells[:100].cast(pa.float64())  # a cast that fails is slow, so let it fail early
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -81,13 +87,14 @@ def as_floats(cells: pa.Array) -> np.ndarray | None:
 
 
 def _digits(column: pd.Series, na_values: tuple[str, ...]) -> _Digits:
-    base = np.full(len(column), np.nan)
+    base = None
     if column.dtype == object:  # a workbook's true numbers have no spelling to doubt
         written = np.array([isinstance(cell, str) for cell in column])
+        base = np.full(len(column), np.nan)
         base[~written] = pd.to_numeric(column[~written], errors="coerce").astype(float)
         column = column.where(np.isnan(base), None)
     cells = texts(column)
-    if (plain := as_floats(cells)) is not None:
+    if (plain := _cast_to_floats(cells)) is not None:
         return _Digits(cells, base, plain=plain)
 
     # Only the cells that are more than digits and marks take the slow road.
@@ -164,4 +171,6 @@ def _converted(column: _Digits, mark: str) -> Numbers:
         digits = pc.replace_substring(pc.if_else(fits, column.digits, None), _OTHER[mark], "")
         digits = pc.replace_substring(digits, ",", ".") if mark == "," else digits
         values = column.sign * digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return Numbers(np.where(np.isnan(values), column.base, values), unreadable)
+    if column.base is not None:
+        values = np.where(np.isnan(values), column.base, values)
+    return Numbers(values, unreadable)

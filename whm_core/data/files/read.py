@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from whm_core.data.files.cells import TOTAL, key, kind_of_column
 from whm_core.data.files.columns import (
@@ -54,9 +55,10 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
     series = gather(source, chosen, found)
     if chosen.freq is not None:
         infer_clock([one.times for one in series], chosen.freq)
-    rows = np.repeat(np.arange(len(series)), [len(one.times) for one in series])
     columns = {
-        "unique_id": pd.Index([one.name for one in series]).take(rows),
+        "unique_id": _each_repeated(
+            [one.name for one in series], [len(one.times) for one in series]
+        ),
         "ds": series[0].times.append([one.times for one in series[1:]]),
         "y": np.concatenate([one.values for one in series]),
     }
@@ -98,29 +100,32 @@ def gather(
     )
     names = series_names(table, ids) if ids else None
 
-    for name, one in list(numbers.items()):
-        if not len(one.unreadable):
-            continue
+    for name in [name for name in numbers if len(numbers[name].unreadable)]:
+        column, unreadable = table[name], numbers[name].unreadable
         if name not in needed:
-            found.notes.append(
-                f"Set aside a column: {why_unreadable(table[name], one.unreadable[0])}."
-            )
+            found.notes.append(f"Set aside a column: {why_unreadable(column, unreadable[0])}.")
             del numbers[name]
         elif names is not None:
-            for at in one.unreadable[~pd.Index(names[one.unreadable]).duplicated()]:
-                found.skipped[names[at]] = why_unreadable(table[name], at)
+            for at in unreadable[~pd.Index(names[unreadable]).duplicated()]:
+                found.skipped[names[at]] = why_unreadable(column, at)
         else:
-            for series in [name] if name in targets else targets or ["y"]:
-                found.skipped[series] = why_unreadable(table[name], one.unreadable[0])
+            spoilt = [name] if name in targets else targets or ["y"]
+            found.skipped |= dict.fromkeys(spoilt, why_unreadable(column, unreadable[0]))
 
-    readings = pd.DataFrame({name: one.values for name, one in numbers.items()}, copy=False)
+    readings = {name: one.values for name, one in numbers.items()}
     if not target:
         targets = _without_totals(readings, targets, found)
+    if times is None:
+        times = (
+            pd.RangeIndex(len(table))
+            if names is None
+            else pd.Index(table.groupby(names.codes).cumcount())
+        )
     series = _split(readings, times, names, targets, options, found)
-    spelling = dict(zip(options.covariates, asked, strict=True))
     for one in series:
-        if needs_readings and np.isnan(one.values).all():
+        if needs_readings and np.isnan(one.values[0]) and np.isnan(one.values).all():
             found.skipped.setdefault(one.name, "it has no readings")
+    spelling = dict(zip(options.covariates, asked, strict=True))
     series = [
         replace(one, others={spelling.get(name, name): one.others[name] for name in one.others})
         for one in series
@@ -129,6 +134,18 @@ def gather(
     if not series:
         raise found.nothing_left()
     return series
+
+
+def _each_repeated(names: list[str], counts: list[int]) -> Any:
+    """A column of text, of the type that this version of pandas gives text."""
+    dtype = pd.Series(names).dtype
+    if dtype == object:
+        return np.repeat(np.array(names, object), counts)
+    runs = [
+        pa.repeat(pa.scalar(name, pa.large_string()), count)
+        for name, count in zip(names, counts, strict=True)
+    ]
+    return pd.array(pa.chunked_array(runs), dtype)
 
 
 def _structure(
@@ -146,7 +163,8 @@ def _structure(
         kept = counted_rows(table, from_file, found)
     else:
         kept = dated_rows(table, times, time_columns, found)
-        times = times[kept] if isinstance(times, pd.DatetimeIndex) else times[kept].astype(np.int64)
+        times = times if kept.all() else times[kept]
+        times = times if isinstance(times, pd.DatetimeIndex) else times.astype(np.int64)
     if not kept.all():
         table = table.iloc[: kept.sum()] if kept[: kept.sum()].all() else table[kept]
 
@@ -170,14 +188,16 @@ def _structure(
     return table, times, ids, kinds, options.target_col or find_target(numeric, ids, time_columns)
 
 
-def _without_totals(readings: pd.DataFrame, series: list[str], found: Findings) -> list[str]:
+def _without_totals(
+    readings: dict[str, np.ndarray], series: list[str], found: Findings
+) -> list[str]:
     parts = [name for name in series if not TOTAL.search(name)]
     totals = [
         name
         for name in series
         if TOTAL.search(name)
         and len(parts) > 1
-        and is_sum(readings[name], readings[parts].to_numpy())
+        and is_sum(readings[name], np.column_stack([readings[part] for part in parts]))
     ]
     found.set_aside("the sum of the other series (set target_col to forecast it)", totals)
     for name in totals:
@@ -186,51 +206,47 @@ def _without_totals(readings: pd.DataFrame, series: list[str], found: Findings) 
 
 
 def _split(
-    readings: pd.DataFrame,
-    times: pd.Index | None,
+    readings: dict[str, np.ndarray],
+    times: pd.Index,
     names: pd.Categorical | None,
     targets: list[str],
     options: ReadOptions,
     found: Findings,
 ) -> list[Readings]:
     """Sort the rows, settle repeated times, and cut the table into its series."""
-    codes = np.zeros(len(readings), np.int8) if names is None else names.codes
-    if times is None:
-        times = pd.Index(pd.Series(codes).groupby(codes).cumcount())
+    codes = np.zeros(len(times), np.int8) if names is None else names.codes
     if options.timezone is not None:
         times = in_zone(times, codes, options.timezone)
     ticks = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
     same_series = codes[1:] == codes[:-1]
     if (codes[1:] < codes[:-1]).any() or (same_series & (ticks[1:] < ticks[:-1])).any():
         order = np.lexsort((ticks, codes))
-        readings, times, ticks, codes = (
-            readings.take(order),
-            times[order],
-            ticks[order],
-            codes[order],
-        )
+        readings = {name: values[order] for name, values in readings.items()}
+        times, ticks, codes = times[order], ticks[order], codes[order]
         same_series = codes[1:] == codes[:-1]
 
     needed = [*targets, *options.covariates]
     starts = np.flatnonzero(np.append(True, ~same_series))
-    check_sentinels({name: readings[name].to_numpy() for name in needed}, starts)
+    check_sentinels({name: readings[name] for name in needed}, starts)
     repeats = np.append(False, same_series & (ticks[1:] == ticks[:-1]))
     if repeats.any():
         owners = None if names is None else pd.Categorical.from_codes(codes, names.categories)
-        readings = without_repeats(
-            readings, repeats, times, owners, needed, options.duplicates, found
-        )
+        table = pd.DataFrame(readings, range(len(times)))
+        table = without_repeats(table, repeats, times, owners, needed, options.duplicates, found)
+        readings = {name: column.to_numpy() for name, column in table.items()}
         times, codes = times[~repeats], codes[~repeats]
 
     times = times.rename(None)
-    others = {name: column.to_numpy() for name, column in readings.items()}
+    others = dict(readings)
     columns = {name: others.pop(name) for name in targets} or {"y": np.full(len(times), np.nan)}
     if names is None:
         return [
             Readings(name, times, columns[name], others) for name in sorted(columns, key=natural)
         ]
     (values,) = columns.values()
-    edges = np.searchsorted(codes, np.arange(len(names.categories) + 1))
+    edges = np.append(
+        np.searchsorted(codes, np.arange(len(names.categories), dtype=codes.dtype)), len(codes)
+    )
     return [
         Readings(name, times[a:b], values[a:b], {other: others[other][a:b] for other in others})
         for name, a, b in zip(names.categories, edges[:-1], edges[1:], strict=True)

@@ -9,7 +9,7 @@ from whm_core.data.files.zones import at_clock_change
 from whm_core.errors import WhmError
 
 _NINES = (999.9, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
-SENTINELS = (*_NINES, *(-nines for nines in _NINES), -999, -999.99, -99.9, -99.99, -32768, -32767)
+SENTINELS = np.sort([*_NINES, *np.negative([*_NINES, 99.9, 99.99, 999, 999.99, 32767, 32768])])
 
 
 def dated_rows(
@@ -73,17 +73,18 @@ def check_sentinels(columns: dict[str, np.ndarray], starts: np.ndarray) -> None:
             far = suspects[(suspects < floor) | (suspects > high + 3 * reach)]
             marks.setdefault(name, []).extend(far.round(2))
     if counts := [f"{len(far):,} in column {name!r}" for name, far in marks.items() if far]:
-        values = ", ".join(
+        shown = ", ".join(
             f"{mark:.10g}" for mark in np.unique(np.concatenate(list(marks.values())))
         )
         raise WhmError(
-            f"The value {values} looks like a mark for a missing reading: there are "
-            f"{', '.join(counts[:12])}. Set na_values=[{values}] to treat them as gaps."
+            f"The value {shown} looks like a mark for a missing reading: there are "
+            f"{', '.join(counts[:12])}. Set na_values=[{shown}] to treat them as gaps."
         )
 
 
 def _is_sentinel(values: np.ndarray) -> np.ndarray:
-    return np.isin(values.clip(-1e9, 1e9).round(2), SENTINELS)
+    rounded = values.clip(-1e9, 1e9).round(2)
+    return SENTINELS[np.searchsorted(SENTINELS[:-1], rounded)] == rounded
 
 
 def without_repeats(

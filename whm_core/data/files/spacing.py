@@ -58,10 +58,10 @@ def _stated(freq: str) -> Clock:
         count, unit = int(parts[1] or 1), parts[2].lower()
         if not unit:
             return Clock(step=count)
-        if monthly := re.fullmatch(r"b?([mqya])([se]?)|(month|quarter|year|annual)s?", unit):
-            if parts[2] != "ms":
-                step = count * _MONTHS[monthly[1] or monthly[3]]
-                return Clock("month", step, 1 if monthly[2] == "s" else 31)
+        monthly = re.fullmatch(r"b?([mqya])([se]?)|(month|quarter|year|annual)s?", unit)
+        if monthly and parts[2] != "ms":
+            step = count * _MONTHS[monthly[1] or monthly[3]]
+            return Clock("month", step, 1 if monthly[2] == "s" else 31)
         if unit == "b" and count == 1:
             return Clock("trading", DAY, sessions=((0, 4 * DAY),))
         if size := _FIXED.get(unit) or _FIXED.get(unit.removesuffix("s")):

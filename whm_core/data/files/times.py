@@ -9,6 +9,7 @@ from whm_core.data.files.cells import DATE_NAMES, STEP_NAMES, TIME_NAMES, key, t
 from whm_core.data.files.dates import read_dates, times_of_day
 from whm_core.data.files.findings import Findings
 from whm_core.data.files.load import UNNAMED
+from whm_core.data.files.numbers import floats_of
 from whm_core.data.files.options import ReadOptions
 from whm_core.errors import WhmError
 
@@ -37,7 +38,7 @@ def find_times(
         and name in (None, *parts.values())
     ):
         used = [parts[part] for part in _PARTS if part in parts]
-        if kinds.get(name) != "date":
+        if name is None or kinds.get(name) != "date":
             return _with_hours(_from_parts(table, parts, found), table, kinds, parts, used)
     if name is None:
         return None, []
@@ -58,7 +59,9 @@ def find_times(
             "read. Write dates as 2024-01-31, or set time_col or dayfirst."
         )
     if isinstance(times, pd.DatetimeIndex):
-        return _with_hours(times.as_unit("us"), table, kinds, parts, [name])
+        return _with_hours(
+            times if times.unit == "us" else times.as_unit("us"), table, kinds, parts, [name]
+        )
     return times, [name]
 
 
@@ -67,7 +70,7 @@ def numbers_in(column: pd.Series) -> np.ndarray:
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy()
     if column.dtype.kind in "iuf":
-        return column.to_numpy(float, na_value=np.nan)
+        return floats_of(column)
     cells = pc.replace_substring(pc.utf8_trim_whitespace(texts(column)), ",", ".")
     plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")
     return pc.if_else(plain, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
