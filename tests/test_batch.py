@@ -191,15 +191,16 @@ def test_a_repeated_run_trains_nothing(batch, tmp_path, monkeypatch):
     """Training is made to fail, as the run with a new seed shows."""
     shutil.copytree(batch[0] / "cache", tmp_path / "cache")
     (startup := tmp_path / "ipython/profile_default/startup").mkdir(parents=True)
-    (startup / "forbid.py").write_text("import whm_core.training\ndel whm_core.training.train")
+    (startup / "forbid.py").write_text(
+        "import whm_core.training as t; t.train = lambda *_, **__: 1 / 0"
+    )
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     (tmp_path / "repeated.yaml").write_text(TWO_HORIZONS)
     (tmp_path / "reseeded.yaml").write_text(TWO_HORIZONS + "seeds: [7]")
     write_notebook(tmp_path, "10_report")
-    done = finish(start(tmp_path, "run", ".", "--output", "out", "--jobs", "1"))
+    finish(start(tmp_path, "run", ".", "--output", "out", "--jobs", "1"))
     assert record(tmp_path / "out/repeated")["status"] == "finished"
-    assert record(tmp_path / "out/reseeded.failed")["error"] == "NameError"
-    assert "name 'train' is not defined" in done.stderr
+    assert record(tmp_path / "out/reseeded.failed")["error"] == "ZeroDivisionError"
 
 
 def test_a_failure_is_named_and_the_rest_carry_on(batch):

@@ -20,7 +20,7 @@ def prepare(owner: int, with_torch: bool) -> None:
     end_with(owner)
     gc.disable()  # imports make many objects and little garbage
     try:
-        for library in ("pandas", "matplotlib.pyplot", "seaborn", *["torch"] * with_torch):
+        for library in ("pandas", "matplotlib.pyplot", *["torch"] * with_torch):
             importlib.import_module(library)
     finally:
         gc.freeze()

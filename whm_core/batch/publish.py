@@ -28,7 +28,7 @@ def publish(sources: list[Path], reference: Path) -> None:
             folders.move_in(draft, target)
         print(f"Published {folder.name}.")
     build_report(reference)
-    for picture in reference.rglob("*.png"):
+    for picture in sorted(reference.rglob("*.png")):
         _to_palette(picture)
 
 
