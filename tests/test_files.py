@@ -3,7 +3,9 @@
 import bz2
 import gzip
 import io
+import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -12,7 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whm_core.batch.shipped import ROOT
 from whm_core.data.files import load
+from whm_core.data.files.options import HELP
 from whm_core.data.files.panel import as_panel
 from whm_core.data.files.read import read_series
 from whm_core.errors import WhmError
@@ -90,6 +94,8 @@ SAME = {
     "trailing minus": spelt(lambda v: f"{abs(v)}{'-' * (v < 0)}"),
     "units in cells": spelt(lambda v: f"{v} kWh".replace("-", "−")),
     "title": "Sales, by store\n\nExported,2024-03-01\nRows,40\n\n" + CSV,
+    "long, dated details": "From,2024-01-01\nTo,2024-02-09\nMade,2024-03-01\n"
+    + LONG[["unique_id", "ds", "y"]].to_csv(index=False),
     "comments": "# made by a logger\n# version 2\n" + CSV,
     "units": HEAD + ",kWh,°C\n" + BODY,
     "named units": HEAD + "yyyy-mm-dd,pieces,degrees\n" + BODY,
@@ -108,6 +114,9 @@ SAME = {
     "date in parts": WIDE.assign(Year=2024, Month=DAYS.month, Day=DAYS.day).iloc[:, 1:].to_csv(),
     "serial dates": WIDE.assign(date=45292 + STEPS).to_csv(index=False),
     "series in rows": WIDE.set_index("date").T.to_csv(),
+    "short rows": CSV.replace(",", ";").replace("west", "west;note").replace(".5\n", ".5;ok\n", 30),
+    "a constant date too": WIDE.rename(columns={"date": "on"}).assign(date="2025-05-05").to_csv(),
+    "long, time of peak": LONG.assign(peak=[f"{n % 24}:{n % 59:02}" for n in range(80)]).to_csv(),
     "long": LONG.to_csv(index=False),
     "long with index": LONG.to_csv(),
     "long, own names": LONG.set_axis(["Day", "Branch", "Sold"], axis=1).to_csv(index=False),
@@ -205,7 +214,10 @@ def test_another_code_page_can_be_named(saved):
     assert set(read_series(path, encoding="Windows-1251")["unique_id"]) == {"Москва", "west"}
 
 
-@pytest.mark.parametrize("names", [["007", "7"], ["NA", "null"], ["1.10", "1.1"], ["=1+1", "<b>"]])
+@pytest.mark.parametrize(
+    "names",
+    [["007", "7"], ["NA", "null"], ["1.10", "1.1"], ["Market 10", "Main 11"], ["=1+1", "<b>"]],
+)
 def test_names_stay_text(saved, names):
     content = LONG.assign(unique_id=np.repeat(names, 40)).to_csv(index=False)
     assert read_series(saved(content)).groupby("unique_id").size().to_dict() == dict.fromkeys(
@@ -259,6 +271,7 @@ def test_covariates_are_kept_and_are_no_series():
         "t,sales\n0,0.5\n1,7\n2,3\n3,9\n4,4\n",
         "ds,y\n4,4\n0,0.5\n1,7\n2,3\n3,9\n",
         "time,T\n0.0,0.5\n0.1,7\n0.2,3\n0.3,9\n0.4,4\n",
+        "sales\nkg\n0.5\n7\n3\n9\n4\n",
         "label,sales\na,0.5\nb,7\nc,3\nd,9\ne,4\nTotal,23.5\n",
         "sales\n0,5\n7\n3,0\n9,0\n4,0\n",
         np.array([0.5, 7, 3, 9, 4]),
@@ -292,6 +305,7 @@ MONTHS = pd.date_range("2019-01-01", periods=36, freq="MS")
     ("columns", "times"),
     [
         ({"Date": HOURS.strftime("%d/%m/%Y"), "Time": HOURS.strftime("%H:%M")}, HOURS),
+        ({"Date": HOURS.strftime("%d/%m/%Y"), "Time": HOURS.strftime("%H.%M.%S")}, HOURS),
         ({"date": HOURS.date, "hour": HOURS.hour}, HOURS),
         ({"when": HOURS.strftime("%d/%m/%Y %H:%M").str.removesuffix(" 00:00")}, HOURS),
         ({"when": HOURS.strftime("%m/%d/%y %I:%M:%S %p")}, HOURS),
@@ -300,6 +314,9 @@ MONTHS = pd.date_range("2019-01-01", periods=36, freq="MS")
         ({"timestamp": 1705104000 + 3600 * np.arange(72)}, HOURS.tz_localize("UTC")),
         ({"date": (45304 + np.arange(72) / 24).round(5)}, HOURS),
         ({"when": ["2024-01-13 23:00", "2024-01-13 24:00"]}, HOURS[23:25]),
+        ({"when": HOURS.strftime("%a %b %d %H:%M:%S %Y")}, HOURS),
+        ({"span": HOURS.strftime("%d.%m.%Y %H:00 - %d.%m.%Y %H:59")}, HOURS),
+        ({"year": ["2019-20", "2020-21", "2021-22"]}, MONTHS[::12]),
         ({"year": MONTHS.year, "month": MONTHS.month}, MONTHS),
         ({"Year": MONTHS.year, "Month": MONTHS.month_name()}, MONTHS),
         ({"year": MONTHS.year[::3], "quarter": MONTHS.quarter[::3]}, MONTHS[::3]),
@@ -334,6 +351,37 @@ def test_a_table_of_years_by_months_is_one_series(saved):
     frame = read_series(saved(table.set_axis(pd.Index([2019, 2020, 2021], name="Year")).to_csv()))
     assert frame["ds"].tolist() == list(MONTHS)
     assert frame["y"].tolist() == list(np.arange(36) + 0.5)
+
+
+def test_a_table_of_days_by_hours_is_one_series(saved):
+    table = pd.DataFrame(np.arange(72).reshape(3, 24), HOURS[::24], HOURS[:24].strftime("%H:%M"))
+    frame = read_series(saved(table.assign(Total=table.sum(axis=1)).to_csv()))
+    assert (frame["ds"].tolist(), frame["y"].tolist()) == (list(HOURS), list(range(72)))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame({"group": np.repeat(["a", "b"], 20), "sold": STEPS}),
+        pd.DataFrame({"id": np.repeat(["a", "b"], 20), "day": STEPS % 20, "sold": STEPS})[::-1],
+        pd.DataFrame(STEPS.reshape(2, 20), pd.Index(["a", "b"], name="id"))
+        .add_prefix("d_")
+        .reset_index(),
+    ],
+)
+def test_several_series_with_no_dates(saved, table):
+    frame = read_series(saved(table.to_csv(index=False)))
+    assert rows(frame) == [("ab"[n // 20], n % 20, n) for n in range(40)]
+
+
+def test_an_unlabelled_total_below_undated_readings(saved):
+    assert read_series(saved("\n".join(map(str, ["y", *STEPS, STEPS.sum()]))))["y"].max() == 39
+
+
+@pytest.mark.parametrize("late", ["1,234.5", "n/a"])
+def test_a_spelling_that_first_comes_far_down(saved, late):
+    frame = read_series(saved("y,z\n" + "1.5,2\n" * 2000 + f'"{late}",2\n'), target_col="y")
+    np.testing.assert_equal(frame["y"].to_numpy()[-2:], [1.5, 1234.5 if "," in late else np.nan])
 
 
 def three(*cells, sep=";"):
@@ -383,6 +431,7 @@ def test_dayfirst_settles_dates_that_could_be_either(saved):
         (three("1.5", "2,5", "3.5"), {}, "'2,5'"),
         (three("1,5", "2,5", "3,5", sep=","), {}, "3 cells.*sep"),
         (CSV.replace("2024-01-20", "2024-01-32"), {}, "Row 21.*'2024-01-32'"),
+        (CSV.replace("2024-01-03", "soon"), {}, "Row 4.*'soon'"),
         (CSV.replace("2024-02-09", "2024-02-30"), {}, "Row 41.*'2024-02-30'"),
         (CSV.replace("2024-01-20", ""), {}, "Row 21 has readings"),
         (WIDE.to_csv(index=False, date_format="%b %d"), {}, "no year"),
@@ -400,6 +449,7 @@ def test_dayfirst_settles_dates_that_could_be_either(saved):
         (CSV, {"duplicates": "avg"}, "first, last, mean, sum"),
         (CSV, {"target": "west"}, "Did you mean 'target_col'"),
         (HEAD, {}, "No rows of numbers"),
+        (OTHER_FORMATS["plain.xlsx"], {}, "not text"),
         ("", {}, "empty"),
         ("\n \n", {}, "empty"),
     ],
@@ -417,7 +467,7 @@ def test_a_file_cut_short_is_refused(saved, name):
 
 def test_two_sheets_of_data_need_choosing(saved):
     path = saved(workbook(old=CELLS[:20], new=CELLS), "two.xlsx")
-    with pytest.raises(WhmError, match="'old', 'new'. Set sheet"):
+    with pytest.raises(WhmError, match=r"'old', 'new'. Set sheet"):
         read_series(path)
     assert rows(read_series(path, sheet="new")) == rows(LONG)
 
@@ -453,10 +503,20 @@ def test_nines_among_their_like_are_readings(values):
 def test_repeated_times():
     assert rows(read_series(pd.concat([LONG, LONG[45:46]]))) == rows(LONG)
     clash = pd.concat([LONG, LONG[40:41].assign(y=0.5)])
-    with pytest.raises(WhmError, match="'west'.*2024-01-01.*duplicates"):
+    with pytest.raises(WhmError, match=r"'west'.*2024-01-01.*duplicates"):
         read_series(clash)
     for rule, value in {"first": -4.5, "last": 0.5, "mean": -2, "sum": -4}.items():
         assert read_series(clash, duplicates=rule)["y"].tolist()[40:42] == [value, 2.5]
+
+
+def test_the_manuals_example_runs_and_names_every_option(tmp_path, monkeypatch):
+    page = (ROOT / "docs/files.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("sales.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.S)[1], encoding="utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    assert names["df"]["y"].tolist() == [1204.5, 987, 1310.25, 40, 42.5, 39]
+    assert [option for option in HELP if f"| `{option}` |" not in page] == []
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)

@@ -103,6 +103,18 @@ def test_blank_holidays_are_no_gaps_but_other_blanks_are():
     assert np.isnan(panel.series[0].values).sum() == 1
 
 
+def test_blank_weekends_are_no_gaps_in_old_rows_or_new():
+    prices = counting(TRADING).asfreq("D")
+    panel = as_panel(prices.iloc[:-20])
+    more = as_panel(prices.iloc[-20:], clock=panel.clock).series[0]
+    assert list(extend(panel.series[0], more, panel.clock).times) == list(TRADING)
+
+
+def test_a_weekday_with_no_row_is_reported():
+    panel = as_panel(counting(TRADING.drop(pd.Timestamp("2023-03-01"))))
+    assert panel.notes == ("Took days with no rows as closed, not as gaps: '2023-03-01'.",)
+
+
 def test_offsets_in_a_file_keep_the_local_hour(tmp_path):
     counting(BERLIN).to_csv(tmp_path / "load.csv")
     (series,) = as_panel(tmp_path / "load.csv").series

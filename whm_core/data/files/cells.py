@@ -17,12 +17,27 @@ MISSING = frozenset(
 )
 FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 CURRENCY = r"(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf|jpy"
-MONTHS = (  # how they begin in English, German, French, Spanish, Italian, Dutch and Portuguese
-    *("jan|jän|ene|gen", "feb|f[eé]v", "mar|mär|mrz|mrt|maa", "apr|avr|abr", "ma[iyg]|mei"),
-    *("jun|juin|giu", "jul|juil|lug", "aug|ao[uû]|ago", "sep|set", "o[ckut]t", "nov"),
-    "d[eé][cz]|dic",
+_MONTHS_IN_FULL = (  # in English, German, French, Spanish, Italian, Dutch and Portuguese
+    "january jänner janvier enero gennaio januari janeiro",
+    "february février fevrier febrero febbraio februari fevereiro",
+    "march märz mrz mars marzo maart mrt março",
+    "april avril abril aprile",
+    "may mayo maggio mei maio",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août aout agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre decembre diciembre dicembre dezembro",
 )
-_MONTH = rf"(?:{'|'.join(MONTHS)})[^\W\d]{{0,7}}\.?"
+MONTHS = {  # by each name, and each of its abbreviations
+    name[:length]: number
+    for number, names in enumerate(_MONTHS_IN_FULL, 1)
+    for name in names.split()
+    for length in range(3, len(name) + 1)
+}
+_MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
 _DATE = re.compile(
     r"(?:[a-z]{2,9}\.?,? )?(?:\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{1,4}(?![\d.,]\d)"
     rf"|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d|{_MONTH}[-/ ]*'?\d\d?(?:\d\d)?(?!\d))"
@@ -33,6 +48,7 @@ _NUMBER = re.compile(
     rf"(?:[-+−(\s]|{CURRENCY})*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}[23]?"
 )
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?")
+_DOTTED_TIME = re.compile(r"[0-2]\d\.[0-5]\d\.00")
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 TOTAL = re.compile(
     r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого", re.I
@@ -100,6 +116,8 @@ def kind_of_column(column: pd.Series, na_values: tuple[str, ...] = ()) -> str:
         return by_type[column.dtype.kind]
     sample = column.array[:: len(column) // 23 + 1].tolist()
     kind = commonest_kind(cell for cell in sample if text(cell) not in na_values)
+    if key(str(column.name)) in ("time", "zeit") and _DOTTED_TIME.fullmatch(text(sample[0])):
+        return "time"
     if kind == "blank":
         kind = commonest_kind(cell for cell in column.unique()[:99] if text(cell) not in na_values)
     return kind

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -113,10 +114,7 @@ class Clock:
         number = self._slot_numbers(wall(last))[0]
         spare = 2 * steps + 3 * len(self._slots())  # enough to step over any holidays
         times = from_wall(self._slot_times(number + np.arange(1, spare)), last.tz)
-        if self.market:
-            days = days_of(times)
-            times = times[~np.isin(days, closures_within(self.market, days))]
-        return times[:steps]
+        return times[~self.is_closed(times)][:steps]
 
     def lay_out(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
         """Every step from the first of these rising times to the last, and the row of each."""
@@ -143,6 +141,24 @@ class Clock:
             return times, rows
         grid = self._shifted(times[:1], np.arange(rows[-1] + 1), usual)
         return _keeping(grid, times, rows) if self.kind == "month" else grid, rows
+
+    def is_closed(self, times: pd.Index) -> np.ndarray:
+        """Which times lie outside a trading calendar's sessions, or on its market's holidays."""
+        if self.kind != "trading" or not isinstance(times, pd.DatetimeIndex):
+            return np.zeros(len(times), bool)
+        ticks, days = wall(times), days_of(times)
+        closed = ticks - self._slot_times(self._slot_numbers(ticks)) > self.step // 2
+        return closed | np.isin(days, closures_within(self.market, days))
+
+    def unexplained_closures(self, times: pd.Index) -> list[date]:
+        """The days with no rows on which a trading calendar expects some."""
+        if self.kind != "trading":
+            return []
+        days = days_of(times)
+        absent = np.setdiff1d(np.arange(days[0], days[-1]), days)
+        weekmask = np.isin(np.arange(7), self._slots() // DAY)
+        holidays = closures_within(self.market, days)
+        return absent[np.is_busday(absent, weekmask, holidays)].tolist()
 
     def _usual(self, wander: np.ndarray, origin: int) -> int:
         """Where stamps that waver belong: at their median, or at a round time close to it."""

@@ -67,7 +67,9 @@ def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None)
         name: codes for name, codes in labels.items() if codes.max() <= max(len(codes) / 2, 1)
     }
     if times is None or not labels:
-        return [name for name in labels if ID_NAME.fullmatch(name)][:1]
+        return [name for name in labels if ID_NAME.fullmatch(name) or _in_long_runs(labels[name])][
+            :1
+        ]
     slots, chosen = pd.factorize(times)[0], list[str]()
     while labels and (filled := slots.max() + 1) < len(slots):
         split = {
@@ -81,12 +83,16 @@ def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None)
     if chosen:
         return sorted(chosen, key=list(kinds).index)
     in_order = times.argsort()
-    one_reading = list(kinds.values()).count("number") == 1 or "y" in kinds
     for name, codes in labels.items():
+        one_reading = sum(kinds[other] == "number" for other in kinds if other != name) == 1
         in_turn = np.count_nonzero(np.diff(codes[in_order])) + 1 == codes.max()
-        if ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading):
+        if ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading or "y" in kinds):
             return [name] if kinds[name] != "number" or key(name).endswith("id") else []
     return []
+
+
+def _in_long_runs(codes: np.ndarray) -> bool:
+    return bool(1 < np.count_nonzero(np.diff(codes)) + 1 == codes.max() <= len(codes) / 20)
 
 
 def _could_be_id(column: pd.Series, kind: str) -> bool:

@@ -17,7 +17,13 @@ _STAMP = (
     r"^\s*(?P<day>.*?)(?:[\sT,_]+(?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?"
     r"|\d\d? ?[AaPp][Mm])\s*(?P<zone>Z|(?:UTC|GMT)? ?[-+][01]\d(?::?\d\d)?|[A-Z]{3,4})?)?\s*$"
 )
-_ISO = r"^(?P<day>\d{4}-?\d\d-?\d\d)[ T](?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?(Z?)$"
+_RESPELT = {
+    r"^(\d{8})[ T](\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
+    r"^(\d{8})[ T](\d\d)(\d\d)": r"\1 \2:\3",
+    r"^(\d{4}-?\d\d-?\d\d)[ T](\d\d)(Z?)$": r"\1 \2:00\3",
+    r"^(.{8,}?) (?:-|–|to) .*\d.*$": r"\1",  # a span, known by its start
+    r"^(.* \d\d?) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})$": r"\1 \3 \2",  # the year last
+}
 
 
 def read_dates(cells: pa.Array, dayfirst: bool | None, found: Findings) -> pd.DatetimeIndex:
@@ -27,10 +33,9 @@ def read_dates(cells: pa.Array, dayfirst: bool | None, found: Findings) -> pd.Da
         return pd.DatetimeIndex(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         stamps, rows = _distinct(cells)
-    if pc.match_substring_regex(stamps[:100], _ISO).true_count:  # as 20240131T0900
-        stamps = pc.replace_substring_regex(stamps, _ISO, r"\1 \2:\3:\4\5")
-        stamps = pc.replace_substring_regex(stamps, "::", ":00:")
-        stamps = pc.replace_substring_regex(stamps, ":(Z?)$", r":00\1")
+    for spelling, usual in _RESPELT.items():
+        if pc.match_substring_regex(stamps[:100], spelling).true_count:
+            stamps = pc.replace_substring_regex(stamps, spelling, usual)
     parts = pc.extract_regex(stamps, _STAMP)
     days, clock, zones = (pc.struct_field(parts, at) for at in range(3))
     days, day_of = _distinct(days)
@@ -53,7 +58,7 @@ def _distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 def _seconds(word: str) -> float:
     parts = re.fullmatch(
-        r"(\d\d?)(?::([0-5]\d))?(?::([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?",
+        r"(\d\d?)(?:[:.]([0-5]\d))?(?:[:.]([0-5]\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?",
         word.lower().replace(",", ".").strip(),
     )
     if not parts or int(parts[1]) > 24:
@@ -76,6 +81,10 @@ def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarra
     orders = {None: ("dmy", "mdy", "ymd"), True: ("dmy",), False: ("mdy",)}[dayfirst]
     pieces = [re.findall(r"\d+|[^\W\d_]+", text(word).lower()) for word in words]
     _check_years(words)
+    spans = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", word) for word in words if word[:1].isdecimal()]
+    if len(spans) > 2 and all(span and (int(span[1]) + 1) % 100 == int(span[2]) for span in spans):
+        found.notes.append("Dated each year such as 2023/24 by the January of 2023.")
+        pieces = [[*one[:1], "1"] for one in pieces]
     read = {order: np.array([_day(one, order) for one in pieces], "M8[D]") for order in orders}
     failures = {order: np.isnat(days).sum() for order, days in read.items()}
     uneven = {
@@ -112,7 +121,7 @@ def _check_years(words: list[str]) -> None:
 def _day(pieces: list[str], order: str) -> date | None:
     digits = [piece for piece in pieces if piece.isdecimal()]
     words = [piece for piece in pieces if not piece.isdecimal()]
-    named = [at + 1 for word in words for at, month in enumerate(MONTHS) if re.match(month, word)]
+    named = [MONTHS[word] for word in words if word in MONTHS]
     if len(digits) == 1 and len(digits[0]) == 8:
         digits = [digits[0][:4], digits[0][4:6], digits[0][6:]]
     if digits and len(digits[0]) == 4:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable
 from itertools import islice
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from whm_core.data.files.header import TOP_ROWS, find_header
 from whm_core.data.files.options import MAX_SERIES, ReadOptions
 from whm_core.errors import WhmError
 
-_SEPARATORS = "\t;|, "  # the likeliest first, where several fit: decimal commas are regular too
+_SEPARATORS = "\t;,| "  # the likeliest first, where several fit: decimal commas are regular too
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]\d+)?)?")
 _PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d(,\d+)?")
@@ -30,6 +31,8 @@ def read_delimited(
 ) -> tuple[pd.DataFrame, str | None]:
     """The cells by their row in the file, and the decimal mark if the file implies one."""
     data = raw if raw.isascii() and not options.encoding else _as_utf8(raw, options.encoding, found)
+    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", data[:2000])) > 3 or data[:40].count(0) > 9:
+        raise WhmError("The file is not text. Check the ending of its name, or set encoding.")
     sep = options.sep or _separator(data)
     if sep == " ":
         data = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data)
@@ -82,13 +85,14 @@ def _plain_types(
 
 def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
     # In a fixed order, since statistical guesses go wrong on tables, which hold so few words.
-    decoded = UnicodeDammit(raw, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"])
-    used = decoded.original_encoding or ""
-    if decoded.contains_replacement_characters or (encoding and used != encoding.lower()):
-        raise WhmError(f"The file is not text in {encoding or 'UTF-8'}. Set encoding to its own.")
+    usual = ["utf-8", "cp1252", "latin-1"]
+    decoded = UnicodeDammit(raw, [encoding] if encoding else [], user_encodings=usual)
+    content, used = decoded.unicode_markup or "", decoded.original_encoding or ""
+    if encoding and used != encoding.lower():
+        raise WhmError(f"The file is not text in {encoding}. Correct encoding, or leave it out.")
     if not encoding and not used.startswith("utf"):
         found.notes.append(f"Read the text as {used}. If names look wrong, set encoding.")
-    return (decoded.unicode_markup or "").removeprefix("\ufeff").encode()
+    return content.removeprefix("\ufeff").encode()
 
 
 def _lines(data: bytes) -> io.TextIOWrapper:
@@ -100,7 +104,12 @@ def _separator(data: bytes) -> str:
     lines = [line.strip("\r\n ") for line in islice(_lines(data), TOP_ROWS) if line.strip()]
     if lines and "," not in lines[0] and all(map(_DECIMAL_COMMA.fullmatch, lines[1:])):
         return ";" if "," in "".join(lines) else ","  # one column
-    sample = re.sub(r'"[^"]*"', "x", "\n".join(lines[len(lines) // 2 :][: len(lines) // 30 + 2]))
+    middle = lines[len(lines) // 2 :][: len(lines) // 30 + 2]
+    middle = [re.sub(r'"[^"]*"', "x", line) for line in middle]
+    shapes = [tuple(map(line.count, _SEPARATORS[:-1])) for line in middle]  # rows may end early
+    sample = "\n".join(
+        line for line, shape in zip(middle, shapes, strict=True) if shape == mode(shapes)
+    )
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 
 import pandas as pd
 
@@ -61,30 +60,48 @@ def _padded(row: Sequence[object], width: int) -> list[str]:
     return [*map(text, row), *[""] * (width - len(row))]
 
 
-def _likeness_to_names(row: list[str], used: list[int]) -> tuple[bool, bool, int]:
+def _likeness_to_names(row: list[str], used: list[int]) -> tuple[bool, bool, bool, int]:
     names = {row[at] for at in used if not _UNIT.fullmatch(row[at])}
-    names_the_time = any(key(name) in (*TIME_NAMES, *STEP_NAMES) for name in names)
     mostly_filled = 2 * sum(bool(row[at]) for at in used) > len(used)
-    return mostly_filled, names_the_time, len(names)
+    all_words = "number" not in map(kind_of_cell, row[:_JUDGED_COLUMNS])
+    return mostly_filled, _names_the_time(list(names)), all_words, len(names)
 
 
 def _first_reading(top: Sequence[Sequence[object]], filled: list[int]) -> int:
-    """The first of three rows running that look like those further down."""
+    """The first row that looks like those further down, and is not soon followed by the names."""
     width = max(map(len, top))
     rows = [[*top[at], *[""] * (width - len(top[at]))] for at in filled]
     rows = [row[:_JUDGED_COLUMNS] + row[_JUDGED_COLUMNS:][-1:] for row in rows]
-    usual = [commonest_kind(cells) for cells in zip(*rows[len(rows) // 2 :][-30:], strict=True)]
-    fits = cache(lambda at: at >= len(rows) or _is_reading(rows[at], usual))
-    first = next(filter(fits, range(len(rows))), None)
+    usual = [_usual_kind(cells) for cells in zip(*rows[len(rows) // 2 :][-30:], strict=True)]
+    readings = (at for at, row in enumerate(rows) if _is_reading(row, usual))
+    first = next(readings, None)
     if first is None:
         raise WhmError(
             f"No rows of numbers were found. The first row is {row_in_words(rows[0])[:200]!r}. "
             "If it was split wrongly, set sep or encoding."
         )
-    first = next((at for at in range(len(rows)) if all(map(fits, range(at, at + 3)))), first)
-    if first + 1 < len(rows) and _numbers_its_columns(rows[first], rows[first + 1]):
+    named = first > 0 and _is_names(rows[first - 1], usual)
+    soon = range(first + 1, min(first + 12, len(rows) // 2 + 1))
+    names = next((at for at in soon if _is_names(rows[at], usual)), None)
+    if names and width > 1 and (not named or _names_the_time(rows[names])):
+        first = next((at for at in readings if at > names), first)  # it was "Exported, 2024-01-31"
+    elif first + 1 < len(rows) and _numbers_its_columns(rows[first], rows[first + 1], named):
         first += 1
     return filled[first]
+
+
+def _usual_kind(cells: Sequence[object]) -> str:
+    kind = commonest_kind(cells)
+    return "text" if kind == "date" and 2 * sum(text(c) != "" for c in cells) < len(cells) else kind
+
+
+def _names_the_time(row: Sequence[object]) -> bool:
+    return any(key(text(cell)) in (*TIME_NAMES, *STEP_NAMES) for cell in row)
+
+
+def _is_names(row: list[object], usual: list[str]) -> bool:
+    kinds = [kind_of_cell(cell) for cell, kind in zip(row, usual, strict=True) if kind != "blank"]
+    return set(kinds) == {"text"} or (_names_the_time(row) and not _is_reading(row, usual))
 
 
 def _is_reading(row: list[object], usual: list[str]) -> bool:
@@ -94,7 +111,7 @@ def _is_reading(row: list[object], usual: list[str]) -> bool:
     return ("number", "number") in pairs and not pairs & {("number", "text"), ("number", "date")}
 
 
-def _numbers_its_columns(row: list[object], following: list[object]) -> bool:
+def _numbers_its_columns(row: list[object], following: list[object], named: bool) -> bool:
     """Whether the names are years running, or the 0, 1, 2 that pandas writes."""
     cells = [text(cell) for cell in row[:_JUDGED_COLUMNS] if kind_of_cell(cell) != "text"]
     cells = list(filter(None, cells))
@@ -104,5 +121,5 @@ def _numbers_its_columns(row: list[object], following: list[object]) -> bool:
     if list(map(int, cells)) != list(range(first, first + len(cells))):
         return False
     if len(cells) > 2:
-        return first == 0 or 1800 < first < 2100
-    return first == 0 and isinstance(following[-1], str) and "." in following[-1]
+        return (first == 0 and not named) or 1800 < first < 2100
+    return first == 0 and not named and isinstance(following[-1], str) and "." in following[-1]

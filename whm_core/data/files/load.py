@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import os
 import re
@@ -133,6 +134,8 @@ def _holds_a_number(row: list[Any]) -> bool:
 def _from_object(source: Any) -> pd.DataFrame:
     if hasattr(source, "to_pandas"):
         source = source.to_pandas()
+    if isinstance(source, io.IOBase):
+        raise WhmError("Give the file's path, and not an open file.")
     if isinstance(source, pd.Series):
         source = source.to_frame("y" if source.name is None else source.name)
     try:
@@ -142,6 +145,8 @@ def _from_object(source: Any) -> pd.DataFrame:
             "The data must be a path, a DataFrame, a Series, or an array of rows by series. "
             f"This is of type {type(source).__name__}, with shape {getattr(source, 'shape', None)}."
         ) from None
+    if any(dtype.kind == "c" for dtype in frame.dtypes):
+        raise WhmError("Complex numbers cannot be forecast.")
     if list(frame.columns) == [0]:
         frame = frame.set_axis(["y"], axis=1)
     index = frame.index
@@ -152,7 +157,9 @@ def _from_object(source: Any) -> pd.DataFrame:
         {at: index.get_level_values(at) for at in range(index.nlevels)}, frame.index
     )
     levels.columns = [text(name) for name in index.names]
-    return pd.concat([levels.loc[:, ~levels.columns.isin(frame.columns)], frame], axis=1)
+    copies = [name in frame and level.equals(frame[name]) for name, level in levels.items()]
+    levels.columns = [f"{name} (index)" if name in frame else name for name in levels]
+    return pd.concat([levels.loc[:, np.logical_not(copies)], frame], axis=1)
 
 
 def _says_nothing(index: pd.Index) -> bool:

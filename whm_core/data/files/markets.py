@@ -16,7 +16,9 @@ def closures(market: str, first_year: int, last_year: int) -> np.ndarray:
     return days[np.is_busday(days)]
 
 
-def closures_within(market: str, days: np.ndarray) -> np.ndarray:
+def closures_within(market: str | None, days: np.ndarray) -> np.ndarray:
+    if market is None:
+        return days[:0]
     first, last = days.min(), days.max()
     closed = closures(market, first.item().year, last.item().year)
     return closed[(closed >= first) & (closed <= last)]

@@ -10,8 +10,9 @@ from whm_core.data.files.clock import DAY, Clock, days_of
 from whm_core.data.files.findings import Findings, listed
 from whm_core.data.files.markets import closures_within, market_of
 from whm_core.data.files.options import ReadOptions
-from whm_core.data.files.read import Readings, gather
+from whm_core.data.files.read import gather
 from whm_core.data.files.spacing import infer_clock
+from whm_core.data.files.split import Readings
 from whm_core.data.files.zones import at_clock_change, in_zone
 from whm_core.errors import WhmError
 
@@ -49,11 +50,11 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
         for one in readings
     ]
     if clock is None:
-        series, freq = _trimmed(series), chosen.freq or earlier.get("freq")
-        clock = infer_clock([one.times for one in series], freq)
-        if (clock.kind, clock.step) == ("trading", DAY):
-            series = _without_holidays(series, found)
-            clock = infer_clock([one.times for one in series], freq)
+        series, clock = _with_clock(_trimmed(series), chosen.freq or earlier.get("freq"), found)
+    else:
+        series = [
+            _rows(one, ~(np.isnan(one.values) & clock.is_closed(one.times))) for one in series
+        ]
     laid, moved = [], []
     for one in series:
         try:
@@ -69,6 +70,8 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
         found.notes.append(f"Moved times that waver to the nearest step in {listed(moved)}.")
     if any(not np.isnan(one.values).all() for one in laid):
         found.notes += _gap_notes(laid)
+    if closed := sorted({day for one in laid for day in clock.unexplained_closures(one.times)}):
+        found.notes.append(f"Took days with no rows as closed, not as gaps: {listed(closed, 4)}.")
     notes = dict.fromkeys([*earlier.get("notes", ()), *found.notes])
     return Panel(tuple(laid), clock, {**earlier.get("skipped", {}), **found.skipped}, tuple(notes))
 
@@ -126,8 +129,26 @@ def _trimmed(series: list[UserSeries]) -> list[UserSeries]:
     ]
 
 
+def _with_clock(
+    series: list[UserSeries], freq: str | None, found: Findings
+) -> tuple[list[UserSeries], Clock]:
+    """Rows that are blank by rule, as at weekends and on holidays, are the same as no rows."""
+    clock = infer_clock([one.times for one in series], freq)
+    if not any(np.isnan(one.values).any() for one in series):
+        return series, clock
+    filled = [_rows(one, ~np.isnan(one.values)) for one in series]
+    if freq is None and clock.kind != "position" and max(len(one.times) for one in filled) > 10:
+        rule = infer_clock([one.times for one in filled])
+        if (rule.kind, rule.step) != (clock.kind, clock.step):
+            found.notes.append(f"Set aside the blank rows, as readings come {rule.description}.")
+            return filled, rule
+    if (clock.kind, clock.step) == ("trading", DAY):
+        series = _without_holidays(series, found)
+        clock = infer_clock([one.times for one in series], freq)
+    return series, clock
+
+
 def _without_holidays(series: list[UserSeries], found: Findings) -> list[UserSeries]:
-    """A blank row on its market's holiday is the same as no row."""
     kept, closed_in = [], []
     for one in series:
         blank, days = np.isnan(one.values), days_of(one.times)
@@ -141,6 +162,8 @@ def _without_holidays(series: list[UserSeries], found: Findings) -> list[UserSer
 
 
 def _on_grid(series: UserSeries, clock: Clock) -> UserSeries:
+    if not len(series.times):
+        raise WhmError("it has only blank rows, at times when its calendar is closed")
     grid, rows = clock.lay_out(series.times)
     if grid is series.times:
         return series

@@ -5,6 +5,7 @@ import pandas as pd
 
 from whm_core.data.files.cells import TOTAL, kind_of_cell, row_in_words, text
 from whm_core.data.files.findings import Findings, listed
+from whm_core.data.files.times import numbers_in
 from whm_core.data.files.zones import at_clock_change
 from whm_core.errors import WhmError
 
@@ -48,10 +49,20 @@ def counted_rows(table: pd.DataFrame, from_file: bool, found: Findings) -> np.nd
             break
         kept[at] = False
         aside += [words] if words else []
+    last = kept.sum() - 1
+    if from_file and _adds_up(numbers_in(table.iloc[: last + 1, -1])):
+        kept[last] = False
+        aside.append(row_in_words(table.iloc[last]))
     found.set_aside("rows below the readings", aside[::-1])
     if from_file and not any(map(text, table.iloc[1:20:2].to_numpy(object).ravel())):
         kept[1::2] &= table.iloc[1::2].map(text).ne("").any(axis=1).to_numpy()  # double spacing
     return kept
+
+
+def _adds_up(values: np.ndarray) -> bool:
+    """Whether the last of many positive values is the sum of the rest."""
+    positive = (values > 0).sum() > 10 and not (values < 0).any()
+    return bool(positive) and is_sum(values[-1:], values[None, :-1])
 
 
 def is_sum(total: np.ndarray, parts: np.ndarray) -> bool:

@@ -5,9 +5,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from whm_core.data.files.cells import DATE_NAMES, STEP_NAMES, TIME_NAMES, key, text, texts
+from whm_core.data.files.cells import (
+    DATE_NAMES,
+    ID_NAME,
+    STEP_NAMES,
+    TIME_NAMES,
+    key,
+    row_in_words,
+    text,
+    texts,
+)
 from whm_core.data.files.dates import read_dates, times_of_day
-from whm_core.data.files.findings import Findings
+from whm_core.data.files.findings import Findings, listed
 from whm_core.data.files.load import UNNAMED
 from whm_core.data.files.numbers import floats_of
 from whm_core.data.files.options import ReadOptions
@@ -31,49 +40,50 @@ def find_times(
 ) -> tuple[pd.Index | None, list[str]]:
     """Each row's date or step number, missing where it has none, and the columns they came from."""
     parts = {part: name for name in kinds for part in _PARTS if key(name) in _PARTS[part]}
-    name = options.time_col or _time_column(table, kinds, parts)
-    if (
-        "year" in parts
-        and parts.keys() & {"quarter", "month", "week"}
-        and name in (None, *parts.values())
-    ):
-        used = [parts[part] for part in _PARTS if part in parts]
-        if name is None or kinds.get(name) != "date":
-            return _with_hours(_from_parts(table, parts, found), table, kinds, parts, used)
-    if name is None:
+    in_parts = "year" in parts and bool(parts.keys() & {"quarter", "month", "week"})
+    name = options.time_col or _time_column(table, kinds, in_parts, bool(options.id_col))
+    if in_parts and (name is None or (name in parts.values() and kinds[name] != "date")):
+        used = [parts[part] for part in _PARTS if part in parts and part not in ("hour", "minute")]
+        times = _from_parts(table, parts, found)
+    elif name is None:
         return None, []
-    column = table[name]
-    if column.dtype.kind == "M":
-        times = pd.DatetimeIndex(column)
-    elif isinstance(column.dtype, pd.PeriodDtype):
-        times = pd.PeriodIndex(column).to_timestamp()
-    elif kinds.get(name) == "time":
-        times = _steps(times_of_day(texts(column)) / np.timedelta64(1, "s"), name, found)
-    elif kinds.get(name) == "number":
-        times = _from_numbers(numbers_in(column), name, found)
     else:
-        times = read_dates(texts(column), options.dayfirst, found)
+        used, times = [name], _from_column(table[name], kinds[name], options.dayfirst, found)
     if times.isna().all():
         raise WhmError(
-            f"Column {name!r} holds {text(column.iloc[0])[:40]!r}, which is no date that can be "
-            "read. Write dates as 2024-01-31, or set time_col or dayfirst."
+            f"{row_in_words(table[used].iloc[0])[:40]!r} in {listed(used)} is no date that can be "
+            "read. Write dates as 2024-01-31, or set time_col, dayfirst or sep."
         )
-    if isinstance(times, pd.DatetimeIndex):
-        return _with_hours(
-            times if times.unit == "us" else times.as_unit("us"), table, kinds, parts, [name]
-        )
-    return times, [name]
+    if not isinstance(times, pd.DatetimeIndex):
+        return times, used
+    return _with_hours(
+        times if times.unit == "us" else times.as_unit("us"), table, kinds, parts, used
+    )
+
+
+def _from_column(column: pd.Series, kind: str, dayfirst: bool | None, found: Findings) -> pd.Index:
+    if column.dtype.kind == "M":
+        return pd.DatetimeIndex(column)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return pd.PeriodIndex(column).to_timestamp()
+    if kind == "time":
+        return _steps(times_of_day(texts(column)) / np.timedelta64(1, "s"), column.name, found)
+    if kind == "number":
+        return _from_numbers(numbers_in(column), column.name, found)
+    return read_dates(texts(column), dayfirst, found)
 
 
 def numbers_in(column: pd.Series) -> np.ndarray:
-    """Plain numbers, and NaN for anything else."""
+    """Plain numbers that 64 bits can count to, and NaN for anything else."""
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy()
     if column.dtype.kind in "iuf":
-        return floats_of(column)
-    cells = pc.replace_substring(pc.utf8_trim_whitespace(texts(column)), ",", ".")
-    plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")
-    return pc.if_else(plain, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        numbers = floats_of(column)
+    else:
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(texts(column)), ",", ".")
+        plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")
+        numbers = pc.if_else(plain, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(np.abs(numbers) < 4e18, numbers, np.nan)
 
 
 def counts_rows(table: pd.DataFrame, name: str) -> bool:
@@ -88,28 +98,34 @@ def counts_rows(table: pd.DataFrame, name: str) -> bool:
     return (numbers.diff() == 1).mean() > 0.9 or (numbers.is_unique and not headless)
 
 
-def _time_column(table: pd.DataFrame, kinds: dict[str, str], parts: dict[str, str]) -> str | None:
+def _time_column(
+    table: pd.DataFrame, kinds: dict[str, str], in_parts: bool, may_be_long: bool
+) -> str | None:
     by_key = {key(name): name for name in reversed(kinds) if kinds[name] != "blank"}
     named = [by_key[word] for word in TIME_NAMES if word in by_key]
     dated = [name for name in kinds if kinds[name] == "date"]
     if "ds" in by_key:
         return by_key["ds"]
     if dated:
-        return next((name for name in named if name in dated), None) or max(
-            dated, key=lambda name: table[name].iloc[:10_000].nunique()
-        )
-    if "year" in parts and parts.keys() & {"quarter", "month", "week"}:
+        if len(dated) == 1:
+            return dated[0]
+        variety = {name: table[name].nunique() for name in dated}
+        return max(dated, key=lambda name: (variety[name] > 1, name in named, variety[name]))
+    if in_parts:
         return None
     for name in named:
         if key(name) not in ("time", "period") or (kinds[name] == "time" and table[name].is_unique):
             return name
+    may_be_long = may_be_long or any(
+        kinds[name] == "text" or ID_NAME.fullmatch(name) for name in kinds
+    )
     for name in kinds:  # these words also name readings: T, a lap's time, the hour of the day
         says_time = key(name) in (*TIME_NAMES, *STEP_NAMES) or any(
             word in key(name) for word in ("date", "time", "epoch")
         )
         first_unnamed = name == table.columns[0] and len(kinds) > 1 and UNNAMED.fullmatch(name)
         candidate = kinds[name] == "number" and (says_time or first_unnamed)
-        cyclic = key(name) in CALENDAR_NAMES - {"year"}
+        cyclic = key(name) in CALENDAR_NAMES - {"year"} and not may_be_long
         if candidate and _runs_like_time(numbers_in(table[name]), cyclic):
             return name
     return None
@@ -123,7 +139,7 @@ def _runs_like_time(numbers: np.ndarray, cyclic: bool) -> bool:
         return False
     gaps = np.diff(distinct)
     even = np.isclose(gaps, np.median(gaps), rtol=0.1).mean() > 0.6
-    if cyclic and len(distinct) <= 31 and counts.max() > 1:
+    if cyclic and counts.max() > 1:
         return False
     in_order = np.isclose(np.abs(np.diff(numbers)), np.median(gaps), rtol=0.1).mean() > 0.6
     return bool(even and (in_order or (counts == counts.max()).mean() > 0.8))
@@ -208,8 +224,14 @@ def _with_hours(
     if dated.is_unique or not dated.is_normalized:
         return days, used
     if clock:
-        return days + times_of_day(texts(table[clock[0]])), used + clock
-    minutes = sum(
-        numbers_in(table[name]) * size for name, size in zip(counted, (60, 1), strict=False)
-    )
-    return (days + pd.to_timedelta(minutes, unit="m")).as_unit("us"), used + counted
+        added = times_of_day(texts(table[clock[0]]))
+    else:
+        sizes = zip(counted, (60, 1), strict=False)
+        minutes = sum(numbers_in(table[name]) * size for name, size in sizes)
+        added = pd.to_timedelta(minutes, unit="m").as_unit("us")
+    times = days + added
+    # The time of each day's peak, say, is another on most days, and tells no rows apart.
+    recurs = 2 * times.nunique() > dated.nunique() * len(pd.unique(added))
+    if recurs or key((clock or counted)[0]) in ("time", "hour"):
+        return times, used + (clock or counted)
+    return days, used

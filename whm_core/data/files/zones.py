@@ -31,7 +31,11 @@ def with_offsets(local: pd.DatetimeIndex, minutes: np.ndarray, found: Findings) 
         return local.tz_localize(timezone(timedelta(minutes=float(offsets[0]))))
     instants = (local - pd.to_timedelta(minutes, unit="m")).tz_localize("UTC")
     zone = next(
-        (name for name in _USUAL if instants.tz_convert(name).tz_localize(None).equals(local)),
+        (
+            name
+            for name in _USUAL
+            if (instants.tz_convert(name).tz_localize(None) == local)[dated].all()
+        ),
         "UTC",
     )
     found.notes.append(f"The times have several offsets, and are shown in {zone}. See timezone.")

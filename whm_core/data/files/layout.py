@@ -1,0 +1,88 @@
+"""What each row and column of a table is for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whm_core.data.files.cells import key, kind_of_column
+from whm_core.data.files.columns import (
+    find_ids,
+    find_target,
+    series_names,
+)
+from whm_core.data.files.findings import Findings, listed
+from whm_core.data.files.load import UNNAMED
+from whm_core.data.files.options import ReadOptions
+from whm_core.data.files.rows import (
+    counted_rows,
+    dated_rows,
+)
+from whm_core.data.files.times import CALENDAR_NAMES, counts_rows, find_times, numbers_in
+
+_NUMERIC = ("number", "blank", "flag", "calendar")
+
+
+@dataclass(frozen=True)
+class Layout:
+    table: pd.DataFrame  # the rows of readings
+    times: pd.Index
+    names: pd.Categorical | None  # each row's series, in a long table
+    targets: list[str]  # the columns to forecast
+    others: list[str]  # those that could be covariates
+
+
+def find_layout(
+    table: pd.DataFrame, options: ReadOptions, from_file: bool, found: Findings
+) -> Layout:
+    taken = (options.id_col, options.target_col, *options.covariates)
+    kinds = {
+        name: kind_of_column(column, options.na_values)
+        for name, column in table.items()
+        if name not in taken
+    }
+    times, time_columns = find_times(table, kinds, options, found)
+    if times is None:
+        kept = counted_rows(table, from_file, found)
+    else:
+        kept = dated_rows(table, times, time_columns, found)
+        times = times if kept.all() else times[kept]
+        times = times if isinstance(times, pd.DatetimeIndex) else times.astype(np.int64)
+    table = table if kept.all() else table[kept]
+    kinds = {
+        name: _role(table, name, kind)
+        for name, kind in kinds.items()
+        if name not in time_columns and not (kind == "blank" and UNNAMED.fullmatch(name))
+    }
+
+    ids = [options.id_col] if options.id_col else find_ids(table, kinds, times)
+    if ids and not options.id_col and key(ids[0]) != "uniqueid":
+        found.notes.append(f"Took the series' names from {listed(ids)}. If wrong, set id_col.")
+    names = series_names(table, ids) if ids else None
+    if times is None:
+        series = np.zeros(len(table)) if names is None else names.codes
+        times = pd.Index(table.groupby(series).cumcount())
+
+    kinds = {name: kind for name, kind in kinds.items() if name not in ids}
+    readings = [name for name in kinds if kinds[name] in ("number", "blank")]
+    if not readings and not options.covariates:
+        readings = [name for name in kinds if kinds[name] in ("flag", "calendar", "counter")][-1:]
+    target = options.target_col or find_target(readings, ids, time_columns)
+    targets = [target] if target else readings
+    others = [name for name in kinds if target and name != target and kinds[name] in _NUMERIC]
+    used = {*targets, *others}
+    found.set_aside("columns that are not readings", [name for name in kinds if name not in used])
+    return Layout(table, times, names, targets, others)
+
+
+def _role(table: pd.DataFrame, name: str, kind: str) -> str:
+    """Some columns of whole numbers only count the rows, or tell the calendar."""
+    if kind == "number" and counts_rows(table, name):
+        return "counter"
+    if (
+        kind == "number"
+        and key(name) in CALENDAR_NAMES
+        and not np.nansum(numbers_in(table[name]) % 1)
+    ):
+        return "calendar"
+    return kind
