@@ -1,0 +1,112 @@
+"""Whether analogs suit some data: skill over naive forecasts, retrievers ranked, and the regime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whm_core.analogs.backtest import backtest_series
+from whm_core.analogs.each import by_name, for_each_costly
+from whm_core.analogs.fitting import readings
+from whm_core.analogs.forecaster import AnalogForecaster
+from whm_core.analogs.model import SeriesModel
+from whm_core.analogs.retrievers import RETRIEVERS
+from whm_core.analogs.verdict import Backtest
+from whm_core.data.files.options import HELP
+from whm_core.errors import WhmError
+from whm_core.evaluation.metrics import pinball
+from whm_core.threads import one_thread
+
+BACKTESTED, _RANKED_ON, _REGIME_FROM = 24, 4, 8  # series, at most
+_LEVELS = np.array([20.0, 40, 60, 80])
+_DECILES = [*(f"lo-{n:g}" for n in _LEVELS[::-1]), "forecast", *(f"hi-{n:g}" for n in _LEVELS)]
+_MEANINGS = {
+    "unresolved": "neither kind of evidence was found",
+    "candidate-global": "some episodes are better guides than others, whatever the query",
+    "query-specific": "which episodes are good guides depends on the query",
+    "mixed": "some episodes are better guides in general, and it also depends on the query",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    backtest: Backtest
+    retrievers: pd.DataFrame
+    regime: pd.Series
+
+    @property
+    def skill(self) -> pd.DataFrame:
+        return self.backtest.skill
+
+    def __repr__(self) -> str:
+        verdicts = self.skill["unique_id"] + ": " + self.skill["verdict"]
+        ranked = self.retrievers.to_string(index=False, float_format="{:.3g}".format)
+        return "\n\n".join([*verdicts, ranked, self.regime["meaning"]])
+
+
+def diagnose(data: Any, horizon: int, **options: Any) -> Diagnosis:
+    """The options are those of `AnalogForecaster` and of `read_series`."""
+    reading = {name: options.pop(name) for name in HELP.keys() & options.keys() - {"covariates"}}
+    model = AnalogForecaster(horizon, **options).fit(data, **reading)
+    backtest = model.backtest(only=evenly(list(model.models), BACKTESTED))
+    tested = [model.models[name] for name in backtest.skill["unique_id"]]
+    return Diagnosis(backtest, rank_retrievers(tested), paper_regime(tested))
+
+
+def evenly(items: Sequence[Any], most: int) -> list[Any]:
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+
+
+def rank_retrievers(models: Sequence[SeriesModel]) -> pd.DataFrame:
+    """Each retriever's backtest after a single fit, best first by pinball loss.
+
+    Losses are shares of the better naive forecast's mean absolute error, averaged over the series.
+    """
+    rows, models = [], evenly(models, _RANKED_ON)
+    for name in RETRIEVERS:
+        work = {one.series.name: partial(_scores, one, name) for one in models}
+        found, failed = for_each_costly(work, 1, "Ranking")
+        # A mean over fewer series could not be set beside the others.
+        scores = {"note": by_name(failed)} if failed else pd.DataFrame(found).mean(axis=1).to_dict()
+        rows.append({"retriever": name, "note": ""} | scores)
+    table = pd.DataFrame(rows, columns=["retriever", "pinball", "error", "coverage_80", "note"])
+    return table.sort_values("pinball", kind="stable", ignore_index=True)
+
+
+def _scores(model: SeriesModel, retriever: str) -> dict[str, float]:
+    setup = replace(model.setup, retriever=retriever)
+    steps, _ = backtest_series(model.given, setup, _LEVELS, refits=1)
+    y = steps["y"]
+    naive = (
+        min((steps[name] - y).abs().mean() for name in ("seasonal_naive", "no_change")) or np.nan
+    )
+    return {
+        "pinball": pinball(steps[_DECILES].to_numpy().T[None], y.to_numpy()[None])[0] / naive,
+        "error": (steps["forecast"] - y).abs().mean() / naive,
+        "coverage_80": 100 * y.between(steps["lo-80"], steps["hi-80"]).mean(),
+    }
+
+
+def paper_regime(models: Sequence[SeriesModel]) -> pd.Series:
+    """The paper's diagnosis of some series together, with its `meaning` in words."""
+    from whm_core.analogs.paper import regime  # it loads torch
+
+    models = evenly(models, _REGIME_FROM)
+    lookback = max(one.fit.choices.lookback for one in models)
+    try:
+        with one_thread():
+            found = regime(
+                [readings(one.series) for one in models], lookback, models[0].setup.horizon
+            )
+    except WhmError as error:
+        meaning = f"The paper's regime was not diagnosed: {str(error).rstrip('.')}."
+        return pd.Series({"regime": "not diagnosed", "meaning": meaning})
+    found["meaning"] = (
+        f"The paper's regime is {found['regime']}: {_MEANINGS[found['regime'].partition('?')[0]]}. "
+        "It describes the paper's way of ranking episodes, and not how well the series can be "
+        "forecast: a random walk is candidate-global too."
+    )
+    return found

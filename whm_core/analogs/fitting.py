@@ -1,0 +1,136 @@
+"""Fitting one series: its scale, the effects of what is known ahead, and the guide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whm_core.analogs.choices import Choices, choose, whole_anchors
+from whm_core.analogs.effects import Effects
+from whm_core.analogs.inputs import Inputs, cycle_parts
+from whm_core.analogs.known import Known
+from whm_core.analogs.timeline import Timeline, make_timeline
+from whm_core.data.files.clock import Clock
+from whm_core.data.files.panel import UserSeries
+from whm_core.guidance.crossfit import Examples, Forecaster, fit_guide
+from whm_core.guidance.regression import StepRegression
+from whm_core.guidance.surprises import fit_sizes, hard_limits
+from whm_core.protocol.windows import futures
+
+_STEPS_TO_LEARN_FROM = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What the series of one model have in common."""
+
+    horizon: int
+    clock: Clock
+    known: Known
+    lookback: int | None = None  # None: chosen for each series
+    retriever: str = "scenarios"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """All that was learnt from one series, in the standard units of `centre` and `scale`."""
+
+    choices: Choices
+    centre: np.ndarray  # of the values, and then of each covariate
+    scale: np.ndarray
+    limits: np.ndarray  # a floor and a ceiling, or infinities
+    effects: Effects
+    guide: Forecaster
+    sizes: Forecaster
+    typical_miss: float
+    level_matters: bool
+    reranker: dict[str, np.ndarray] | None = None  # for the retriever "learned"
+
+
+@dataclass(frozen=True)
+class Track:
+    """One series in standard units, ready to be cut into windows."""
+
+    values: np.ndarray  # NaN where the value or a covariate is missing
+    covariates: np.ndarray  # on through the horizon
+    timeline: Timeline
+    inputs: Inputs
+
+
+def readings(series: UserSeries) -> np.ndarray:
+    """The values, with a gap wherever a covariate is missing too."""
+    return np.where(np.isnan(series.covariates).any(axis=1), np.nan, series.values)
+
+
+def make_track(
+    series: UserSeries, fit: Fit, setup: Setup, ahead: np.ndarray | None = None
+) -> Track:
+    """`ahead` holds the covariates over the horizon."""
+    timeline = make_timeline(series.times, setup.clock, fit.choices, setup.known)
+    values, covariates = _standardised(series, ahead, fit.centre, fit.scale, setup.horizon)
+    inputs = Inputs(values, fit.effects(covariates, timeline), timeline, fit.choices)
+    return Track(values, covariates, timeline, inputs)
+
+
+def fit_series(series: UserSeries, setup: Setup) -> tuple[Fit, Track]:
+    horizon, raw = setup.horizon, readings(series)
+    choices = choose(raw, setup.clock, horizon, setup.lookback)
+    columns = np.column_stack([raw, series.covariates])[~np.isnan(raw)]
+    varies = np.ptp(columns, axis=0) > 0
+    centre = np.where(varies, columns.mean(axis=0), columns[0])
+    scale = np.where(varies, columns.std(axis=0), 1)
+    values, covariates = _standardised(series, None, centre, scale, horizon)
+    timeline = make_timeline(series.times, setup.clock, choices, setup.known)
+    effects = Effects.fit(values, covariates, timeline)
+    inputs = Inputs(values, effects(covariates, timeline), timeline, choices)
+
+    anchors = whole_anchors(values, choices.lookback, horizon)
+    most = min(len(anchors), max(_STEPS_TO_LEARN_FROM // horizon, 500), 20_000)
+    anchors = np.sort(np.random.default_rng(0).choice(anchors, most, replace=False))
+    future, unit = futures(values[None], 0 * anchors, anchors, horizon), inputs.unit(anchors)
+    parts = cycle_parts(timeline)
+    examples = Examples(inputs.for_forecast(anchors), unit, future, anchors)
+    guide, expected = fit_guide([StepRegression(parts)], examples, power=1)
+    assert expected is not None
+    surprise = future - expected
+    examples = Examples(inputs.for_size(anchors), unit, future, anchors)
+    miss = float(np.abs(surprise).mean())
+    reranker = None
+    if setup.retriever == "learned":
+        from whm_core.analogs.paper import fit_reranker  # it loads torch
+
+        reranker = fit_reranker(values, choices.lookback, horizon)
+    fit = Fit(
+        choices=choices,
+        centre=centre,
+        scale=scale,
+        limits=hard_limits(values[None, ~np.isnan(values)])[:, 0],
+        effects=effects,
+        guide=guide,
+        sizes=fit_sizes(StepRegression(parts, robust=False), examples, surprise),
+        typical_miss=miss + 1e-4,
+        level_matters=bool(miss < 0.98 * np.abs(future).mean() and not _trends(values, choices)),
+        reranker=reranker,
+    )
+    return fit, Track(values, covariates, timeline, inputs)
+
+
+def _standardised(
+    series: UserSeries,
+    ahead: np.ndarray | None,
+    centre: np.ndarray,
+    scale: np.ndarray,
+    horizon: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    if ahead is None:
+        ahead = np.full((horizon, series.covariates.shape[1]), np.nan)
+    covariates = (np.vstack([series.covariates, ahead]) - centre[1:]) / scale[1:]
+    values = (readings(series) - centre[0]) / scale[0]
+    return values.astype(np.float32), covariates.astype(np.float32)
+
+
+def _trends(values: np.ndarray, choices: Choices) -> bool:
+    """Whether the level mostly tells the date, so that to match it is only to prefer the recent."""
+    present = values[~np.isnan(values)]
+    count = len(present) // choices.cycle
+    levels = present[: count * choices.cycle].reshape(count, -1).mean(axis=1)
+    return bool(np.ptp(levels) > 1e-3 and abs(np.corrcoef(levels, np.arange(count))[0, 1]) > 0.85)

@@ -1,0 +1,118 @@
+"""From episodes to a forecast: paths, calibrated intervals, and how unusual the present is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whm_core.analogs.calibration import Fan, widening
+from whm_core.analogs.fitting import Fit
+from whm_core.analogs.outlook import Outlook
+from whm_core.analogs.retrievers import Search
+from whm_core.errors import WhmError
+from whm_core.guidance.surprises import scenario_paths
+from whm_core.protocol.windows import admissible
+
+_RECORD = 150, 450  # the latest forecasts, by which intervals are calibrated: fewest and most
+SHORTEST_RECORD = 10
+UNUSUAL = 0.95  # now has no close precedent if this share of earlier queries had a closer one
+_STEPS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Record:
+    """How forecasts made at earlier anchors turned out, in time order."""
+
+    end: np.ndarray
+    misses: np.ndarray
+    distance: np.ndarray
+    length: int
+
+    def before(self, time: int) -> slice:
+        """The latest of those whose outcomes were known by then."""
+        count = np.count_nonzero(admissible(np.array(time), self.end))
+        return slice(max(0, count - self.length), count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """A row a query, in the user's units. Columns are the steps, then the peak and the total."""
+
+    centre: np.ndarray
+    low: np.ndarray  # (queries, levels, columns)
+    high: np.ndarray
+    guide: np.ndarray  # (queries, steps)
+    paths: np.ndarray  # (queries, pool, steps)
+    novelty: np.ndarray  # the share of earlier queries that had a closer precedent, or NaN
+
+
+class Forecasting:
+    """Forecasts from one memory of one series."""
+
+    def __init__(self, memory: Outlook, fit: Fit, retriever: str, first: Outlook) -> None:
+        """`first` begins with the earliest query that will be asked."""
+        self.search = Search(memory, fit, retriever, by_level=fit.level_matters)
+        self._fit, self._with_guide, choices = fit, retriever == "scenarios", fit.choices
+        # The record's windows are evenly spaced, and each is forecast from those before it alone.
+        even = memory.anchor % choices.stride == 0
+        if choices.aligned_only:
+            even = memory.phase == first.phase[0]
+        rows = np.flatnonzero(even & (np.searchsorted(memory.end, memory.time) >= choices.pool))
+        length = int(np.clip(25 * choices.horizon // choices.stride, *_RECORD))
+        rows = rows[max(0, np.searchsorted(memory.end[rows], first.time[0]) - length) :]
+        size = max(1, _STEPS_AT_ONCE // (choices.pool * choices.horizon))
+        misses, distances = [np.empty((0, choices.horizon + 2), np.float32)], [np.empty(0)]
+        for start in range(0, len(rows), size):
+            asked = memory[rows[start : start + size]]
+            paths, distance = self._paths(asked)
+            misses.append(Fan.of(paths).misses(asked.future))
+            distances.append(distance)
+        self.record = Record(memory.end[rows], np.vstack(misses), np.concatenate(distances), length)
+
+    def __call__(self, queries: Outlook, levels: np.ndarray) -> Forecast:
+        """`levels` are shares, such as 0.8."""
+        paths, distance = self._paths(queries)
+        fan, novelty = Fan.of(paths), np.full(len(queries), np.nan)
+        factors = np.empty((len(queries), len(levels) + 1, fan.centre.shape[1]))
+        for row, time in enumerate(queries.time):
+            known = self.record.before(time)
+            misses = self.record.misses[known]
+            if len(misses) >= SHORTEST_RECORD:
+                novelty[row] = np.mean(self.record.distance[known] < distance[row] - 1e-4)
+            else:  # the paths themselves are all that there is to go by
+                misses = fan[row : row + 1].misses(paths[row])
+            factors[row] = widening(misses, np.append(levels, 0.8))
+        centre, last = fan.centre[:, None], queries.past[:, -1, None, None]
+        paths = centre[..., :-2] + factors[:, -1:, :-2] * (paths - centre[..., :-2])
+        return Forecast(
+            centre=self._in_units(centre, last)[:, 0],
+            low=self._in_units(centre - factors[:, :-1] * fan.below[:, None], last),
+            high=self._in_units(centre + factors[:, :-1] * fan.above[:, None], last),
+            guide=self._in_units(queries.expected[:, None], last)[:, 0],
+            paths=self._in_units(paths, last),
+            novelty=novelty,
+        )
+
+    def _paths(self, queries: Outlook) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's paths, and how far it is from its three closest precedents."""
+        memory, search = self.search.memory, self.search
+        if not search.available(queries):
+            raise WhmError("no earlier window at this point of its cycle is free of gaps")
+        chosen = search.best(queries, self._fit.choices.pool).index
+        gaps = search.state(memory)[chosen[:, :10]] - search.state(queries)[:, None]
+        distance = np.sort(np.linalg.norm(gaps, axis=2), axis=1)[:, :3].mean(axis=1)
+        if not self._with_guide:
+            return memory.future[chosen], distance
+        shocks = (memory.future[chosen] - memory.expected[chosen]) / memory.spread[chosen]
+        # The episodes' middle surprise corrects the guide, but some of it is chance.
+        shocks -= np.median(shocks, axis=1, keepdims=True) / 3
+        outcome = memory.future[chosen] + memory.past[chosen, -1:]
+        for limit, beyond in zip(self._fit.limits, (-np.inf, np.inf), strict=True):
+            shocks[np.abs(outcome - limit) < 1e-5] = beyond  # what rested at a limit does so again
+        room = self._fit.limits[:, None] - queries.past[:, -1]
+        return scenario_paths(queries.expected, queries.spread, shocks, room), distance
+
+    def _in_units(self, changes: np.ndarray, last: np.ndarray) -> np.ndarray:
+        fit, horizon = self._fit, self._fit.choices.horizon
+        count = np.append(np.ones(horizon + 1), horizon)[: changes.shape[-1]]  # steps in each sum
+        low, high = fit.limits[:, None] * count
+        return (changes + count * last).clip(low, high) * fit.scale[0] + count * fit.centre[0]

@@ -1,0 +1,134 @@
+"""The one page that an analysis leaves, and the tables that lie beside it."""
+
+import base64
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from whm_core.analogs import pictures
+from whm_core.analogs.episodes import Found
+from whm_core.analogs.export import csv_bytes
+from whm_core.analogs.reasons import kind_of_day
+from whm_core.analogs.verdict import Backtest
+from whm_core.analogs.wording import number, rows_in_words, when
+
+DETAILED = 8  # series with pictures of their own; more would make the page heavy
+_LISTED = 50  # rows of a table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    title: str
+    levels: np.ndarray
+    shown: dict[str, Found]  # the series that get pictures
+    forecast: pd.DataFrame
+    peak_and_total: pd.DataFrame
+    analogs: pd.DataFrame
+    warnings: pd.DataFrame
+    notes: tuple[str, ...]
+    backtest: Backtest | str  # or why there is none
+    retrievers: pd.DataFrame | None
+    regime: pd.Series | None
+
+    def files(self) -> dict[str, bytes]:
+        skill = self.backtest.skill if isinstance(self.backtest, Backtest) else None
+        tables = {
+            "forecast": self.forecast,
+            "peak_and_total": self.peak_and_total,
+            "analogs": self.analogs,
+            "warnings": self.warnings,
+            "backtest": pd.DataFrame(columns=["unique_id", "verdict"]) if skill is None else skill,
+        }
+        files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+        return files | {"index.html": self._page(skill).encode()}
+
+    def _page(self, skill: pd.DataFrame | None) -> str:
+        environment = jinja2.Environment(
+            autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        )
+        environment.filters |= {"number": number, "embedded": _embedded}
+        template = environment.from_string(
+            Path(__file__).with_name("page.html.jinja").read_text("utf-8")
+        )
+        setup = next(iter(self.shown.values())).model.setup
+        skills = (
+            {} if skill is None else {row["unique_id"]: row for row in skill.to_dict("records")}
+        )
+        names = self.forecast["unique_id"].unique().tolist()
+        first = list(dict.fromkeys([*self.shown, *(n for n in skills if n in names), *names]))[
+            :_LISTED
+        ]
+        return template.render(
+            analysis=self,
+            setup=setup,
+            horizon=rows_in_words(setup.horizon, setup.clock),
+            level=f"{self.levels[0]:g}",
+            count=len(names),
+            skills=skills,
+            summary=[self._summary(name) for name in first],
+            overview=pictures.overview(list(self.shown.values()), self.levels)
+            if len(names) > 1
+            else None,
+            warnings=self.warnings.to_dict("records"),
+            listed=_LISTED,
+            sections=[self._section(name, found) for name, found in self.shown.items()],
+        )
+
+    def _summary(self, name: str) -> dict[str, Any]:
+        wholes = _of(self.peak_and_total, name).set_index("quantity")
+        bounds = [f"{side}-{self.levels[0]:g}" for side in ("lo", "hi")]
+        found: dict[str, Any] = {"name": name, "kinds": _of(self.warnings, name)["kind"].tolist()}
+        for quantity, (centre, low, high) in wholes[["forecast", *bounds]].iterrows():
+            width = (high - low) or abs(centre) or 1
+            found[quantity] = [number(value, width) for value in (centre, low, high)]
+        return found
+
+    def _section(self, name: str, found: Found) -> dict[str, Any]:
+        model, times = found.model, found.present.times
+        clock, choices = model.setup.clock, model.fit.choices
+        section = {
+            **self._summary(name),
+            "span": " to ".join(dict.fromkeys(when(time, clock) for time in (times[0], times[-1]))),
+            "day_type": kind_of_day(model, len(model.series.values), times),
+            "picture": pictures.forecast_and_episodes(found, self.levels),
+            "history": pictures.history(found),
+            "episodes": _of(self.analogs, name).head(len(found.episodes)).to_dict("records"),
+            "since": when(model.series.times[0], clock),
+            "choices": model.summary,
+            "lookback": rows_in_words(choices.lookback, clock),
+            "cycles": [rows_in_words(cycle, clock) for cycle in choices.cycles],
+            "aligned_only": choices.aligned_only,
+            "untested": self.backtest
+            if isinstance(self.backtest, str)
+            else self.backtest.skipped.get(name),
+        }
+        if isinstance(self.backtest, Backtest) and not section["untested"]:
+            periods = _of(self.backtest.by_period, name).to_dict("records")
+            section |= {
+                "by_step": pictures.backtest(_of(self.backtest.by_step, name), self.backtest.level),
+                "periods": {row["period"]: row for row in periods},
+                "scale": periods[0]["error"] or 1,
+            }
+        return section
+
+
+def _of(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table[table["unique_id"] == name]
+
+
+def _embedded(figure: pictures.Picture) -> str:
+    """A palette makes the picture a third of the size."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the page itself spells every name
+        figure.savefig(raw := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 0})
+    Image.open(raw).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(
+        small := io.BytesIO(), "png"
+    )
+    return "data:image/png;base64," + base64.b64encode(small.getvalue()).decode()

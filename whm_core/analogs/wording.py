@@ -1,0 +1,57 @@
+"""Numbers, dates and days as a reader would write them."""
+
+import math
+
+import pandas as pd
+
+from whm_core.data.files.clock import DAY, WEEK, Clock
+
+
+def number(value: float, scale: float, *, signed: bool = False) -> str:
+    """With as many decimals as matter in a series that varies by `scale`."""
+    decimals = max(0, 2 - math.floor(math.log10(scale)))
+    return f"{round(value, decimals) + 0:{'+' * signed},.{decimals}f}".replace("-", "−")
+
+
+def when(time: pd.Timestamp | int, clock: Clock) -> str:
+    if not isinstance(time, pd.Timestamp):
+        return f"step {time}"
+    if clock.kind == "month":
+        return f"{time:%b %Y}"
+    seconds = f":{time:%S}" if time.second else ""
+    hour = f" {time:%H:%M}{seconds}" if clock.step < DAY else ""
+    return f"{time:%a} {time.day} {time:%b %Y}{hour}"
+
+
+def day_type(times: pd.Index, clock: Clock, events: list[str]) -> str:
+    """The kind of time that these rows are: "Saturday", "Friday to Saturday" or "from March"."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return ", ".join(events)
+    if clock.kind == "month" or clock.step >= WEEK:
+        kind = f"from {times[0].month_name()}"
+    elif times[-1] - times[0] >= pd.Timedelta(days=6):
+        kind = f"from a {times[0].day_name()}"
+    else:
+        kind = " to ".join(dict.fromkeys([times[0].day_name(), times[-1].day_name()]))
+    return ", ".join([kind, *events])
+
+
+def rows_in_words(rows: int, clock: Clock) -> str:
+    """A number of rows as a length of time: "24 hours", "5 trading days" or "12 months"."""
+    count, unit = rows, "step"
+    if clock.kind == "month":
+        count, unit = rows * clock.step, "month"
+    elif clock.kind == "trading" and clock.step == DAY:
+        unit = "trading day"
+    elif clock.kind in ("elapsed", "local"):
+        length = rows * clock.step
+        for name, size, least in (
+            ("week", WEEK, 1 if clock.step >= WEEK else math.inf),
+            ("day", DAY, 1 if clock.step >= DAY else 3),
+            ("hour", DAY // 24, 1),
+            ("minute", DAY // 1440, 1),
+        ):
+            if length % size == 0 and length >= least * size:
+                count, unit = length // size, name
+                break
+    return f"{count:,} {unit}{'s' * (count != 1)}"
