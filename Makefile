@@ -1,11 +1,12 @@
 PYTHON ?= python3
+VENV = .venv
 # `make test BIN=$CONDA_PREFIX/bin` uses an environment that you already have, and installs nothing.
-BIN ?= .venv/bin
+BIN ?= $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
-needs = $(if $(filter .venv/bin,$(BIN)),.venv/has-$(1))
+needs = $(if $(filter $(VENV)/bin,$(BIN)),$(VENV)/has-$(1))
 TORCH = $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test lint paper reduced lab publish
+.PHONY: demo test lint paper reduced lab publish benchmark
 
 demo: $(call needs,test)
 	$(BIN)/whm run demo
@@ -30,16 +31,20 @@ lab: $(call needs,test)
 publish: $(call needs,test)
 	$(BIN)/python -m whm_core.batch.publish outputs/paper outputs/reduced
 
-.venv/has-%: pyproject.toml constraints.txt | .venv/has-torch
+# `make benchmark ROWS="start library"` runs only some rows.
+benchmark: $(call needs,benchmarks)
+	set -f && $(BIN)/python benchmarks/all.py $(ROWS)
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(VENV)/has-torch
 	$(PIP) --editable ".[$*]"
 	touch $@
 
 # On Linux, plain torch is a CUDA build of several GB. With no NVIDIA driver, look for the CPU
 # build: first in pip's own registry, then in PyTorch's. Failing both, the rule above takes the other.
-.venv/has-torch:
+$(VENV)/has-torch:
 	$(PYTHON) -c "import sys; sys.version_info < (3, 11) and sys.exit('Python 3.11 or later is needed: make PYTHON=python3.11')"
-	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv. The first time takes a few minutes."
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV). The first time takes a few minutes."
 	@[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null \
 		|| $(PIP) --no-deps "$(TORCH)+cpu" 2>/dev/null \
 		|| $(PIP) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu "$(TORCH)" \

@@ -4,8 +4,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
-  - pytorch-cpu
+  - python>=3.11,<3.15
+  - pytorch-cpu>=2.13,<3  # within pyproject.toml's bounds, or pip would replace it
   - pip
   - pip:
       - --editable .[test]
