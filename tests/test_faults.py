@@ -16,6 +16,7 @@ from whm_core.batch.parameters import Data
 from whm_core.batch.record import Run
 from whm_core.cli import main
 from whm_core.data.download import data_dirs, download_dir
+from whm_core.errors import WhmError
 
 FINISH = """from whm_core.batch.record import Run
 from whm_core.data.synthetic import synthetic_series
@@ -169,3 +170,15 @@ def test_downloads_avoid_a_data_folder_that_is_read_only_at_any_level(
     assert download_dir("ETT/a.csv") == tmp_path / "data"
     monkeypatch.setattr(os, "access", lambda path, mode: path != closed)  # root ignores modes
     assert download_dir("ETT/a.csv") == data_dirs()[1]
+
+
+def test_a_runs_further_files_go_with_it_and_never_replace_a_users(tmp_path, series):
+    run = Run(Data(notebook="01_data", dataset="synthetic", output_dir=str(tmp_path)))
+    run.finish(series, files={"a.csv": b"old", "b.csv": b"old"})
+    run.finish(series, files={"a.csv": b"new"})
+    assert contents(tmp_path).keys() == {"a.csv", "run.json"}
+    (tmp_path / "b.csv").write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(WhmError, match=r"b\.csv that no run wrote"):
+        run.finish(series, files={"a.csv": b"newer", "b.csv": b"newer"})
+    assert contents(tmp_path) == before

@@ -7,7 +7,7 @@ are moved into place. If that is cut short, whoever next reads or writes the fol
 import contextlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ def drafting(folder: Path) -> Iterator[Path]:
 
 def move_in(draft: Path, folder: Path) -> None:
     """Make a whole draft, from `drafting`, the run in `folder`."""
+    _check_free(folder, [path.relative_to(draft).as_posix() for path in _files(draft)])
     draft.rename(folder / _READY)
     _settle(folder)
 
@@ -56,13 +57,23 @@ def _settle(folder: Path) -> None:
         _remove_run(failure, (*RESULTS, *PAGES))
         with contextlib.suppress(OSError):
             failure.rmdir()
-        files = [path for path in ready.rglob("[!.]*") if path.is_file()]
-        for path in sorted(files, key=lambda path: path == ready / "run.json"):
+        for path in sorted(_files(ready), key=lambda path: path == ready / "run.json"):
             target = folder / path.relative_to(ready)
             target.parent.mkdir(parents=True, exist_ok=True)
             path.replace(target)
     if ready.exists():
         shutil.rmtree(ready)
+
+
+def _files(draft: Path) -> list[Path]:
+    return [path for path in draft.rglob("[!.]*") if path.is_file()]
+
+
+def _listed(record: dict[str, Any]) -> list[str]:
+    """The files, beyond the usual ones, that a record says its run wrote."""
+    figures = record.get("figures", {})
+    pictures = (f"figures/{name}.{kind}" for name in figures for kind in ("png", "pdf"))
+    return [*pictures, *record.get("files", [])]
 
 
 def _remove_run(folder: Path, names: tuple[str, ...]) -> None:
@@ -72,10 +83,7 @@ def _remove_run(folder: Path, names: tuple[str, ...]) -> None:
         read_record(folder)  # which refuses one that is not ours
         (folder / "run.json").replace(replaced)
     if replaced.exists():
-        for name in json.loads(replaced.read_bytes()).get("figures", {}):
-            for extension in ("png", "pdf"):
-                (folder / "figures" / f"{name}.{extension}").unlink(missing_ok=True)
-        for name in names:
+        for name in (*names, *_listed(json.loads(replaced.read_bytes()))):
             (folder / name).unlink(missing_ok=True)
         replaced.unlink()
 
@@ -89,9 +97,14 @@ def _recover(folder: Path) -> None:
 def check_free(folder: Path, names: tuple[str, ...] = RESULTS) -> None:
     """Refuse to write a run over files that no run wrote."""
     _recover(folder)
+    _check_free(folder, names)
+
+
+def _check_free(folder: Path, names: Iterable[str]) -> None:
+    ours = set()
     if (folder / "run.json").exists():
-        read_record(folder)
-    elif taken := [name for name in names if (folder / name).exists()]:
+        ours = {"run.json", *RESULTS, *PAGES, *_listed(read_record(folder))}
+    if taken := [name for name in names if name not in ours and (folder / name).exists()]:
         raise WhmError(f"{folder} holds a {taken[0]} that no run wrote. Choose another folder.")
 
 

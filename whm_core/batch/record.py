@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import time
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +37,8 @@ def render(figure: Figure) -> dict[str, bytes]:
 class Run:
     """Nothing is written until `finish`, so a notebook that fails leaves no half of a result."""
 
-    def __init__(self, parameters: OnDataset) -> None:
+    def __init__(self, parameters: OnDataset, names: Iterable[str] = ()) -> None:
+        """`names` are those of any further files that `finish` will be given."""
         self._parameters = parameters
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
         self._edited = provenance.notebook_is_edited(parameters.notebook)
@@ -44,7 +46,7 @@ class Run:
         self._figures: dict[str, tuple[str, dict[str, bytes]]] = {}
         name = f"{parameters.study}_{parameters.dataset.lower()}"
         self.folder = Path(parameters.output_dir or outputs_dir("manual") / name).expanduser()
-        folders.check_free(self.folder)
+        folders.check_free(self.folder, (*folders.RESULTS, *names))
 
     def figure(self, name: str, figure: Figure, caption: str) -> Image:
         """Keep a figure for the run's folder and the report, and show it."""
@@ -52,9 +54,14 @@ class Run:
         return Image(self._figures[name][1]["png"], alt=caption)
 
     def finish(
-        self, series: Series | Market, *, scores: DataFrame | None = None, **tables: DataFrame
+        self,
+        series: Series | Market,
+        *,
+        scores: DataFrame | None = None,
+        files: Mapping[str, bytes] | None = None,
+        **tables: DataFrame,
     ) -> None:
-        """Write the per-query `scores`, and any of `metrics`, `seeds` and `comparisons`."""
+        """Write the per-query `scores`, further `files`, and `metrics`, `seeds` or `comparisons`."""
         record = {
             "status": "finished",
             "parameters": self._parameters.model_dump(exclude={"output_dir"}),
@@ -67,11 +74,15 @@ class Run:
             "seconds": round(time.perf_counter() - self._clock, 1),
             "figures": {name: caption for name, (caption, _) in self._figures.items()},
         }
+        if files:
+            record["files"] = list(files)
         with folders.drafting(self.folder) as draft:
             (draft / "figures").mkdir()
-            for name, (_, files) in self._figures.items():
-                for extension, content in files.items():
+            for name, (_, formats) in self._figures.items():
+                for extension, content in formats.items():
                     (draft / "figures" / f"{name}.{extension}").write_bytes(content)
+            for name, content in (files or {}).items():
+                (draft / name).write_bytes(content)
             if scores is not None:
                 scores.to_parquet(draft / "scores.parquet", index=False)
             for name, table in tables.items():
