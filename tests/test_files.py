@@ -120,6 +120,9 @@ SAME = {
     "long": LONG.to_csv(index=False),
     "long with index": LONG.to_csv(),
     "long, own names": LONG.set_axis(["Day", "Branch", "Sold"], axis=1).to_csv(index=False),
+    "long, empty columns": LONG.set_axis(["on", "at", "sold"], axis=1)
+    .assign(**{"memo": None, "": None})
+    .to_csv(index=False),
     "long, total": LONG.to_csv(index=False) + ",Total,56570\n",
     **{
         spelling: WIDE.to_csv(index=False, date_format=spelling)
@@ -164,7 +167,7 @@ def test_other_formats_give_the_clean_result(saved, name):
         WIDE.astype(str),
         WIDE.assign(date=DAYS.date).convert_dtypes(),
         LONG.set_index(["unique_id", "ds"])["y"],
-        LONG.astype({"unique_id": "category"}),
+        LONG.astype({"unique_id": pd.CategoricalDtype(["west", "unused", "Zürich"])}),
         LONG.convert_dtypes(dtype_backend="pyarrow"),
         LONG.sample(frac=1, random_state=0),
         LONG[::-1],
@@ -295,6 +298,8 @@ def test_integers_are_not_dates(first):
 def test_a_blank_line_among_undated_readings_is_a_gap(saved):
     values = read_series(saved("y\n1\n2\n\n4\n5\n"))["y"]
     np.testing.assert_array_equal(values, [1, 2, np.nan, 4, 5])
+    values = read_series(saved("y,z\n1,1\n\n2,1\n3,1\n,\n,\n6,1\n"), target_col="y")["y"]
+    np.testing.assert_array_equal(values, [1, 2, 3, np.nan, np.nan, 6])
 
 
 HOURS = pd.date_range("2024-01-13", periods=72, freq="h")

@@ -95,6 +95,12 @@ def test_an_outage_in_a_trading_calendar_is_a_gap(times, absent):
     assert np.flatnonzero(np.isnan(series.values)).tolist() == list(absent)
 
 
+def test_an_outage_in_two_days_of_data_is_no_closure():
+    assert list(as_panel(counting(HOURS[:37].delete(range(10, 16)))).series[0].times) == list(
+        HOURS[:37]
+    )
+
+
 def test_blank_holidays_are_no_gaps_but_other_blanks_are():
     prices = counting(TRADING).reindex(WEEKDAYS)
     prices["2023-03-01"] = np.inf
@@ -144,6 +150,13 @@ def test_series_keep_their_own_start_and_end():
     early, late = as_panel(wide.assign(none=np.nan)).series
     assert (list(early.times), list(late.times)) == (list(HOURS[:300]), list(HOURS[200:]))
     assert as_panel(wide.assign(none=np.nan)).skipped == {"none": "it has no readings"}
+
+
+def test_a_panel_has_its_own_values():
+    values = np.arange(5.0)
+    panel = as_panel(values)
+    values[:] = 0
+    assert panel.series[0].values.tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_missing_latest_reading_is_not_hidden():

@@ -92,7 +92,7 @@ def key(name: str) -> str:
 
 def kind_of_cell(cell: object) -> str:
     """One of blank, flag, time (of day), date, number and text."""
-    word = text(cell).lower()[:80]
+    word = unicodedata.normalize("NFKC", text(cell)[:80]).lower()
     if word in MISSING:
         return "blank"
     if word in FLAGS:
@@ -113,6 +113,8 @@ def commonest_kind(cells: Iterable[object]) -> str:
 def kind_of_column(column: pd.Series, na_values: tuple[str, ...] = ()) -> str:
     by_type = {"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")
     if column.dtype.kind in by_type:
+        if pd.isna(column.array[0]) and column.isna().all():
+            return "blank"
         return by_type[column.dtype.kind]
     sample = column.array[:: len(column) // 23 + 1].tolist()
     kind = commonest_kind(cell for cell in sample if text(cell) not in na_values)

@@ -158,7 +158,7 @@ class Clock:
         absent = np.setdiff1d(np.arange(days[0], days[-1]), days)
         weekmask = np.isin(np.arange(7), self._slots() // DAY)
         holidays = closures_within(self.market, days)
-        return absent[np.is_busday(absent, weekmask, holidays)].tolist()
+        return absent[np.is_busday(absent, weekmask.tolist(), holidays)].tolist()
 
     def _usual(self, wander: np.ndarray, origin: int) -> int:
         """Where stamps that waver belong: at their median, or at a round time close to it."""

@@ -59,40 +59,46 @@ def find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None)
     if named := [name for name in kinds if key(name) == "uniqueid"]:
         return named[:1]
     labels = {
-        name: labels_of(table[name]).codes.astype(np.int64) + 1
+        name: codes
         for name in sorted(kinds, key=lambda name: not ID_NAME.fullmatch(name))
         if _could_be_id(table[name], kinds[name])
-    }
-    labels = {
-        name: codes for name, codes in labels.items() if codes.max() <= max(len(codes) / 2, 1)
+        and (codes := labels_of(table[name]).codes).max() < max(len(codes) / 2, 1)
     }
     if times is None or not labels:
-        return [name for name in labels if ID_NAME.fullmatch(name) or _in_long_runs(labels[name])][
+        return [name for name in labels if ID_NAME.fullmatch(name) or _in_runs(labels[name], 20)][
             :1
         ]
-    slots, chosen = pd.factorize(times)[0], list[str]()
-    while labels and (filled := slots.max() + 1) < len(slots):
+    if chosen := _telling_apart(labels, times):
+        return sorted(chosen, key=list(kinds).index)
+    for name, codes in labels.items():
+        one_reading = "y" in kinds or sum(kinds[n] == "number" for n in kinds if n != name) == 1
+        is_name = ID_NAME.fullmatch(name) and (kinds[name] != "number" or key(name).endswith("id"))
+        if is_name and (_in_runs(codes[times.argsort()], 1) or (one_reading and not codes.any())):
+            return [name]
+    return []
+
+
+def _telling_apart(labels: dict[str, np.ndarray], times: pd.Index) -> list[str]:
+    """The fewest columns that leave each time once, judged on the rows of some of the times."""
+    rows = np.flatnonzero(times.isin(times[:: len(times) // 300 + 1]))
+    slots, chosen = pd.factorize(times[rows])[0], list[str]()
+    while (filled := slots.max() + 1) < len(slots):
         split = {
-            name: pd.factorize(slots * (ids.max() + 1) + ids)[0] for name, ids in labels.items()
+            n: pd.factorize(slots + filled * labels[n][rows].astype(np.int64))[0] for n in labels
         }
         best = max(split, key=lambda name: split[name].max())
         if split[best].max() + 1 < 1.05 * filled:
             break
         slots = split[best]
         chosen.append(best)
-    if chosen:
-        return sorted(chosen, key=list(kinds).index)
-    in_order = times.argsort()
-    for name, codes in labels.items():
-        one_reading = sum(kinds[other] == "number" for other in kinds if other != name) == 1
-        in_turn = np.count_nonzero(np.diff(codes[in_order])) + 1 == codes.max()
-        if ID_NAME.fullmatch(name) and in_turn and (codes.max() > 1 or one_reading or "y" in kinds):
-            return [name] if kinds[name] != "number" or key(name).endswith("id") else []
-    return []
+    return chosen
 
 
-def _in_long_runs(codes: np.ndarray) -> bool:
-    return bool(1 < np.count_nonzero(np.diff(codes)) + 1 == codes.max() <= len(codes) / 20)
+def _in_runs(codes: np.ndarray, length: int) -> bool:
+    """Whether several labels each have one run of rows, of this length on average."""
+    return bool(
+        1 < np.count_nonzero(np.diff(codes)) + 1 == int(codes.max()) + 1 <= len(codes) / length
+    )
 
 
 def _could_be_id(column: pd.Series, kind: str) -> bool:

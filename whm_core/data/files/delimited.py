@@ -21,7 +21,7 @@ from whm_core.data.files.options import MAX_SERIES, ReadOptions
 from whm_core.errors import WhmError
 
 _SEPARATORS = "\t;,| "  # the likeliest first, where several fit: decimal commas are regular too
-_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]\d+)?)?")
+_PLAIN_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 _PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d(,\d+)?")
 
@@ -47,39 +47,43 @@ def read_delimited(
     names, start = find_header(top, found)
     offset = sum(len(line.encode()) for line in islice(_lines(data), line_after[start]))
     body, quoted = pa.py_buffer(data)[offset:], data.find(b'"', offset) >= 0
-    types = _plain_types(names, top[start:], sep, options)
+    mark = options.decimal or _evident_mark(top[start:], sep)
+    types = _plain_types(names, top[start:], mark, options.id_col)
     try:
-        table = _parse(body, sep, quoted, types)
+        table = _parse(body, sep, quoted, types, mark or ".")
     except pa.ArrowInvalid:  # not so plain further down
         table = _parse_uneven(body, sep, quoted, len(top[start]), len(names))
     if quoted:
         _check_quotes(table, sep, start)
     frame = table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
     frame.columns, frame.index = names, frame.index + start + 1
-    return frame, "." if sep in ", " or pa.float64() in types else None
+    return frame, mark or ("." if sep in ", " else None)
+
+
+def _evident_mark(rows: list[list[str]], sep: str) -> str | None:
+    """The decimal mark, if the top rows leave no doubt of it."""
+    cells = "\n".join(map("\n".join, rows[: 30_000 // len(rows[0]) + 1]))
+    point, comma = (re.search(rf"(?m)^-?\d+[{mark}](\d\d?|\d{{4,}})$", cells) for mark in ".,")
+    if not re.search(r"\d,\d", cells):
+        return "." if point or sep in ", " else None
+    return "," if comma and not point else None
 
 
 def _plain_types(
-    names: list[str], rows: list[list[str]], sep: str, options: ReadOptions
+    names: list[str], rows: list[list[str]], mark: str | None, id_col: str | None
 ) -> list[pa.DataType]:
     """Columns that can mean only one thing are converted as they are parsed, which is faster."""
-    cells = "\n".join(map("\n".join, rows))
-    shows_point = sep in ", " or options.decimal or re.search(r"(?m)^-?\d+\.(\d\d?|\d{4,})$", cells)
-    points = (
-        shows_point and options.decimal != "," and not ("," in cells and re.search(r"\d,\d", cells))
-    )
+    number = re.compile(rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]\d+)?)?")
     full = [row for row in rows[:: len(rows) // 5 + 1] if len(row) == len(names)]
     types = [pa.string()] * len(names)
     for at, sample in enumerate(zip(*full, strict=True)):
-        if ID_NAME.fullmatch(names[at]) or key(names[at]) in (
-            "uniqueid",
-            key(options.id_col or "id"),
-        ):
-            types[at] = pa.dictionary(pa.int32(), pa.string())
-        elif points and all(map(_PLAIN_NUMBER.fullmatch, sample)):
+        is_id = ID_NAME.fullmatch(names[at]) or key(names[at]) in ("uniqueid", key(id_col or "id"))
+        if mark and not is_id and all(map(number.fullmatch, sample)):
             types[at] = pa.float64()
-        elif all(map(_PLAIN_TIME.fullmatch, sample)):
+        elif not is_id and all(map(_PLAIN_TIME.fullmatch, sample)):
             types[at] = pa.timestamp("us")
+        elif is_id or sample[0][:1].isalpha():
+            types[at] = pa.dictionary(pa.int32(), pa.string())
     return types
 
 
@@ -90,6 +94,8 @@ def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
     content, used = decoded.unicode_markup or "", decoded.original_encoding or ""
     if encoding and used != encoding.lower():
         raise WhmError(f"The file is not text in {encoding}. Correct encoding, or leave it out.")
+    if used == "utf-8":
+        return raw.removeprefix("\ufeff".encode())
     if not encoding and not used.startswith("utf"):
         found.notes.append(f"Read the text as {used}. If names look wrong, set encoding.")
     return content.removeprefix("\ufeff").encode()
@@ -123,6 +129,7 @@ def _parse(
     sep: str,
     quoted: bool,
     types: list[pa.DataType],
+    mark: str,
     on_uneven: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
 ) -> pa.Table:
     columns = {str(at): kind for at, kind in enumerate(types)}
@@ -140,7 +147,10 @@ def _parse(
             invalid_row_handler=on_uneven,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=columns, null_values=[""], strings_can_be_null=True
+            column_types=columns,
+            null_values=[""] if on_uneven else _PLAIN_BLANKS,
+            strings_can_be_null=on_uneven is not None,
+            decimal_point=mark,
         ),
     )
 
@@ -154,7 +164,7 @@ def _parse_uneven(data: pa.Buffer, sep: str, quoted: bool, usual: int, width: in
         return "skip"
 
     table, names = (
-        _parse(data, sep, quoted, [pa.string()] * usual, keep),
+        _parse(data, sep, quoted, [pa.string()] * usual, ".", keep),
         list(map(str, range(width))),
     )
     for name in names[usual:]:

@@ -67,7 +67,8 @@ def find_layout(
     readings = [name for name in kinds if kinds[name] in ("number", "blank")]
     if not readings and not options.covariates:
         readings = [name for name in kinds if kinds[name] in ("flag", "calendar", "counter")][-1:]
-    target = options.target_col or find_target(readings, ids, time_columns)
+    filled = [name for name in readings if kinds[name] != "blank" or key(name) == "y"]
+    target = options.target_col or find_target(filled or readings, ids, time_columns)
     targets = [target] if target else readings
     others = [name for name in kinds if target and name != target and kinds[name] in _NUMERIC]
     used = {*targets, *others}

@@ -45,8 +45,8 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
     readings = gather(data, chosen, found, needs_readings=clock is None)
     if unused := [name for name in readings[0].others if name not in chosen.covariates]:
         found.notes.append(f"Not used, unless named in covariates: {listed(unused)}.")
-    series = [
-        UserSeries(one.name, one.times, one.values, _stacked(one, chosen.covariates))
+    series = [  # with values of their own, which later edits to the caller's data do not reach
+        UserSeries(one.name, one.times, one.values.copy(), _stacked(one, chosen.covariates))
         for one in readings
     ]
     if clock is None:

@@ -54,9 +54,27 @@ def counted_rows(table: pd.DataFrame, from_file: bool, found: Findings) -> np.nd
         kept[last] = False
         aside.append(row_in_words(table.iloc[last]))
     found.set_aside("rows below the readings", aside[::-1])
-    if from_file and not any(map(text, table.iloc[1:20:2].to_numpy(object).ravel())):
-        kept[1::2] &= table.iloc[1::2].map(text).ne("").any(axis=1).to_numpy()  # double spacing
+    if from_file:
+        kept &= ~_spacers(table, found)
     return kept
+
+
+def _spacers(table: pd.DataFrame, found: Findings) -> np.ndarray:
+    """Blank rows that only lay the page out: every other row, or a lone one across columns."""
+    blank = np.ones(len(table), bool)
+    for _, column in table.items():
+        blank[blank] = (
+            column[blank].isna()
+            if column.dtype == float
+            else [not text(cell) for cell in column[blank]]
+        )
+    if blank[1::2].all():
+        return blank & (np.arange(len(table)) % 2 == 1)
+    if table.shape[1] == 1:
+        return np.zeros(len(table), bool)
+    lone = blank & ~np.append(blank[1:], True) & ~np.append(False, blank[:-1])
+    found.set_aside("blank rows", table.index[lone])
+    return lone
 
 
 def _adds_up(values: np.ndarray) -> bool:

@@ -119,7 +119,7 @@ def _sessions(walls: list[np.ndarray], step: int) -> tuple[tuple[int, int], ...]
     days, hours = (total > 0.2 * total.max() for total in (counts.sum(axis=1), counts.sum(axis=0)))
     if span < 2 * WEEK:  # too short to tell a closed day from an outage, but for a market's weekend
         days = np.arange(7) < (5 if not days[5:].any() and (step == DAY or not hours.all()) else 7)
-        if span < (WEEK if step == DAY else DAY):
+        if span < (WEEK if step == DAY else 2 * DAY):
             return ()
     is_open = np.outer(days, hours)
     if span >= 8 * WEEK and step < DAY:  # long enough to show a short Friday
