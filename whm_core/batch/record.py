@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from IPython.display import Image
 
@@ -61,8 +61,8 @@ class Run:
         files: Mapping[str, bytes] | None = None,
         **tables: DataFrame,
     ) -> None:
-        """Write the per-query `scores`, further `files`, and `metrics`, `seeds` or `comparisons`."""
-        record = {
+        """Write per-query `scores`, further `files`, and tables such as `metrics`."""
+        record: dict[str, Any] = {
             "status": "finished",
             "parameters": self._parameters.model_dump(exclude={"output_dir"}),
             "shipped_as": None if self._edited else shipped_as(self._parameters),
