@@ -25,8 +25,7 @@ class Episode:
     @property
     def expected(self) -> np.ndarray:
         """What the guide expected then, in the source's units."""
-        levels = self.window.expected[0] + self.window.past[0, -1]
-        return self.source.in_units(levels.clip(*self.source.fit.limits))
+        return self.source.fit.in_units(self.window.expected[0] + self.window.past[0, -1])
 
     @property
     def happened(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from whm_core.guidance.regression import StepRegression
 from whm_core.guidance.surprises import fit_sizes, hard_limits
 from whm_core.protocol.windows import futures
 
+AT_A_LIMIT = 1e-5  # in standard units, which are rounded to single precision
 _STEPS_TO_LEARN_FROM = 200_000
 
 
@@ -37,13 +38,25 @@ class Fit:
     choices: Choices
     centre: np.ndarray  # of the values, and then of each covariate
     scale: np.ndarray
-    limits: np.ndarray  # a floor and a ceiling, or infinities
+    limits: np.ndarray  # a floor and a ceiling in the user's units, or infinities
     effects: Effects
     guide: Forecaster
     sizes: Forecaster
     typical_miss: float
     level_matters: bool
     reranker: dict[str, np.ndarray] | None = None  # for the retriever "learned"
+
+    @property
+    def standard_limits(self) -> np.ndarray:
+        return ((self.limits - self.centre[0]) / self.scale[0]).astype(np.float32)
+
+    def in_units(self, values: np.ndarray, steps: np.ndarray | int = 1) -> np.ndarray:
+        """Standard values, each a sum of so many `steps`. What reaches a limit is put just on it."""
+        values = values.astype(float) * self.scale[0] + steps * self.centre[0]
+        low, high, near = steps * self.limits[0], steps * self.limits[1], AT_A_LIMIT * self.scale[0]
+        return np.where(
+            values < low + steps * near, low, np.where(values > high - steps * near, high, values)
+        )
 
 
 @dataclass(frozen=True)
@@ -103,7 +116,7 @@ def fit_series(series: UserSeries, setup: Setup) -> tuple[Fit, Track]:
         choices=choices,
         centre=centre,
         scale=scale,
-        limits=hard_limits(values[None, ~np.isnan(values)])[:, 0],
+        limits=hard_limits(columns[None, :, 0])[:, 0],
         effects=effects,
         guide=guide,
         sizes=fit_sizes(StepRegression(parts, robust=False), examples, surprise),

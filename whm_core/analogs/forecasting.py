@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whm_core.analogs.calibration import Fan, widening
-from whm_core.analogs.fitting import Fit
+from whm_core.analogs.fitting import AT_A_LIMIT, Fit
 from whm_core.analogs.outlook import Outlook
 from whm_core.analogs.retrievers import Search
 from whm_core.errors import WhmError
@@ -106,13 +106,12 @@ class Forecasting:
         # The episodes' middle surprise corrects the guide, but some of it is chance.
         shocks -= np.median(shocks, axis=1, keepdims=True) / 3
         outcome = memory.future[chosen] + memory.past[chosen, -1:]
-        for limit, beyond in zip(self._fit.limits, (-np.inf, np.inf), strict=True):
-            shocks[np.abs(outcome - limit) < 1e-5] = beyond  # what rested at a limit does so again
-        room = self._fit.limits[:, None] - queries.past[:, -1]
+        for limit, beyond in zip(self._fit.standard_limits, (-np.inf, np.inf), strict=True):
+            shocks[np.abs(outcome - limit) < AT_A_LIMIT] = beyond  # what rested there does again
+        room = self._fit.standard_limits[:, None] - queries.past[:, -1]
         return scenario_paths(queries.expected, queries.spread, shocks, room), distance
 
     def _in_units(self, changes: np.ndarray, last: np.ndarray) -> np.ndarray:
-        fit, horizon = self._fit, self._fit.choices.horizon
+        horizon = self._fit.choices.horizon
         count = np.append(np.ones(horizon + 1), horizon)[: changes.shape[-1]]  # steps in each sum
-        low, high = fit.limits[:, None] * count
-        return (changes + count * last).clip(low, high) * fit.scale[0] + count * fit.centre[0]
+        return self._fit.in_units(changes + count * last, count)

@@ -33,6 +33,7 @@ class SeriesModel:
 
     @classmethod
     def fitted(cls, given: UserSeries, setup: Setup) -> "SeriesModel":
+        given = replace(given, values=given.values.copy(), covariates=given.covariates.copy())
         fit, track = fit_series(observed(given), setup)
         model = cls(given, fit, setup)
         if not given.covariates.size and model._fault() is None:
@@ -119,9 +120,6 @@ class SeriesModel:
             return self._present.forecasting.search.memory
         track = make_track(self.series, self.fit, self.setup)
         return look_out(track, self.fit, memory_anchors(track, self.fit, phase))
-
-    def in_units(self, values: np.ndarray) -> np.ndarray:
-        return values * self.fit.scale[0] + self.fit.centre[0]
 
     def _look_ahead(self, track: Track) -> Present:
         fit, rows = self.fit, len(track.values)

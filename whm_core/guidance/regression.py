@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-# Both are counted in windows, so they matter less the more there are.
+# These are counted in windows, so they matter less the more there are.
 _PENALTY = 10  # the pull towards no change
+_DOUBT = 500  # a further pull, for so few windows that they would hide their noise
 _POOLING = 100  # the pull towards the other parts of the cycle
 
 
@@ -63,8 +64,9 @@ def _solve(own: np.ndarray, windows: int) -> np.ndarray:
     if len(own) > 2:
         gram += (np.roll(own, 1, axis=0) + np.roll(own, -1, axis=0)) / 4
     square, target = gram[..., :-1, :-1], gram[..., :-1, -1:]
-    diagonal = np.einsum("...ii->...i", square)
-    diagonal += (
-        _PENALTY * len(gram) / windows * diagonal + 1e-4 * diagonal.mean(-1, keepdims=True) + 1e-9
-    )
+    diagonal, share = np.einsum("...ii->...i", square), len(gram) / windows
+    diagonal += share * _DOUBT / windows * diagonal + 1e-6 * diagonal.mean(-1, keepdims=True) + 1e-9
+    # The noisier the series, the harder its weights are pulled towards no change.
+    explained = (target * np.linalg.solve(square, target)).sum(axis=-2)
+    diagonal += share * _PENALTY * (gram[..., -1, -1:] - explained).clip(0)
     return np.linalg.solve(square, target)[..., 0]

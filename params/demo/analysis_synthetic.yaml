@@ -1,0 +1,1 @@
+notebook: 09_your_data
