@@ -1,6 +1,7 @@
 """Running units of work on a Dask cluster."""
 
 import concurrent.futures
+import ctypes
 import functools
 import os
 import pickle
@@ -84,8 +85,17 @@ def _run_unit(expected: dict[str, str], unit: bytes) -> Any:
                 f"A Dask worker has {name} {found}, but this run has {expected[name]}. "
                 "Install the same on both, and restart the workers."
             )
+    _keep_freed_memory()
     with _ONE_AT_A_TIME:
         return pickle.loads(unit)()
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc hand freed memory back at once, which nearly doubles a training step."""
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        set_option(trim_threshold, 64 << 20)
+        set_option(mmap_threshold, 32 << 20)
 
 
 @functools.cache
