@@ -82,11 +82,16 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
         try:
             _write(path, arrays)
         except OSError as error:
-            problem = f"The cache {cache_dir()} cannot be written ({error.strerror or error})"
-            warnings.warn(f"{problem}, so work will be repeated.", stacklevel=1)
+            _warn_once(cache_dir(), error.strerror)
         return arrays
 
     return load_or_run
+
+
+@functools.cache
+def _warn_once(folder: Path, cause: str | None) -> None:
+    message = f"The cache {folder} cannot be written ({cause}), so work will be repeated."
+    warnings.warn(message, stacklevel=1)
 
 
 def _read(path: Path) -> Arrays:
