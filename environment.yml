@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.15
+  - python>=3.11,<3.14
   - pytorch-cpu>=2.13,<3  # within pyproject.toml's bounds, or pip would replace it
   - pip
   - pip:

@@ -75,8 +75,8 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 
 def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
     overrides = {"horizons": "[5,36]", "keep_sentinels": "false"}
-    data, *studies = (job.parameters for job in plan(parameter_files(["demo"]), overrides))
-    assert not hasattr(data, "horizons")
+    data, *studies, analysis = (j.parameters for j in plan(parameter_files(["demo"]), overrides))
+    assert not hasattr(data, "horizons") and not hasattr(analysis, "horizons")
     assert all(study.horizons == [5, 36] for study in studies)
     assert studies[0].keep_sentinels is False
 
@@ -115,8 +115,11 @@ def test_a_users_file_in_the_way_stops_the_run(tmp_path, capsys, own):
 def test_a_heavy_file_runs_only_when_named_or_on_a_gpu(monkeypatch):
     jobs = plan(parameter_files(["paper"]), {})
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    assert [job.name for job in too_heavy(jobs, ["paper"])] == ["finance_sp500_complete"]
-    assert too_heavy(jobs, ["params/paper/finance_sp500_complete.yaml"]) == []
+    marked = {f.stem for f in PARAMS.glob("paper/*.yaml") if b"\nheavy: true" in f.read_bytes()}
+    assert "finance_sp500_complete" in marked
+    assert {job.name for job in too_heavy(jobs, ["paper"])} == marked
+    left = too_heavy(jobs, ["params/paper/finance_sp500_complete.yaml"])
+    assert {job.name for job in left} == marked - {"finance_sp500_complete"}
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     assert too_heavy(jobs, ["paper"]) == []
 

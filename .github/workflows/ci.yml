@@ -44,7 +44,7 @@ jobs:
       - run: .ci/lowest
 
   conda:
-    name: environment.yml, with the newest Python
+    name: environment.yml, with a newer Python
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
