@@ -36,7 +36,7 @@ def cutoffs(
     if n_windows is None:
         span = last - max(earliest, int((1 - _SHARE) * rows))
         step = step_size or _default_step(choices, span)
-        last -= -horizon % step if step == choices.cycle else 0
+        last -= -horizon % step if choices.cycle % step == 0 else 0
         n_windows = min(_MOST_WINDOWS, max(span - (rows - horizon - last), 0) // step + 1)
     else:
         room = (last - max(earliest, rows // 2)) // max(n_windows - 1, 1)
@@ -47,8 +47,9 @@ def cutoffs(
 
 
 def _default_step(choices: Choices, span: int) -> int:
-    if choices.cycles and span >= 50 * choices.cycle:
-        return choices.cycle
+    for parts in range(1, 9) if choices.cycles else ():  # each point of the cycle needs a memory
+        if choices.cycle % parts == 0 and span * parts >= 40 * choices.cycle:
+            return choices.cycle // parts
     return max(1, min(choices.horizon, span // 100))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from whm_core.evaluation.metrics import quantiles
 
+_POOLED = 100  # with this many forecasts, a step's own misses count as much as all steps' do
+
 
 def with_peak_and_total(steps: np.ndarray) -> np.ndarray:
     """Two more columns on the last axis, so that all three kinds are treated alike."""
@@ -27,7 +29,9 @@ class Fan:
         low, centre, high = quantiles(ordered, np.array([0.1, 0.5, 0.9])).transpose(1, 0, 2)
         gaps = ordered - centre[:, None]
         # The mean gap keeps a side open where few paths leave the centre, as with rare sales.
-        below, above = (1.5 * np.maximum(side, 0).mean(axis=1) for side in (-gaps, gaps))
+        # Elsewhere gaps are capped, or one wild outcome among the paths would set the width.
+        cap = np.where(high > low, 4 * (high - low), np.inf)[:, None]
+        below, above = (1.5 * side.clip(0, cap).mean(axis=1) for side in (-gaps, gaps))
         return cls(centre, below + (centre - low) / 2, above + (high - centre) / 2)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Fan":
@@ -42,14 +46,20 @@ class Fan:
         return np.where(certain, np.nan, np.abs(gap) / reach)
 
 
-def widening(misses: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def widening(misses: np.ndarray, levels: np.ndarray, overlap: float) -> np.ndarray:
     """(levels, columns): the multiples of the reach that would have held these shares of misses."""
-    # One more forecast is as likely to be the worst as each of these was.
-    shares = np.minimum(levels * (1 + 1 / len(misses)), 1)
+    # One more forecast is as likely to be the worst as each of these was. Those that overlap
+    # count for less.
+    shares = np.minimum(levels * (1 + overlap**0.5 / len(misses)), 1)
 
     def factor(part: np.ndarray) -> np.ndarray:
         part = part[~np.isnan(part)]
         return np.quantile(part, shares) if len(part) else np.zeros(len(levels))
 
-    steps, peak, total = map(factor, (misses[:, :-2], misses[:, -2], misses[:, -1]))
-    return np.column_stack([*[steps] * (misses.shape[1] - 2), peak, total])
+    # Steps are pooled, once allowance is made for those at which misses run larger than elsewhere.
+    steps = misses[:, :-2]
+    counted, sizes = ~np.isnan(steps), np.nan_to_num(steps.clip(max=3))
+    pooled = _POOLED * (sizes.sum() / max(counted.sum(), 1) + 1e-6)
+    harder = (sizes.sum(axis=0) + pooled) / (counted.sum(axis=0) + _POOLED)
+    by_step = factor(steps / harder)[:, None] * harder
+    return np.column_stack([by_step, factor(misses[:, -2]), factor(misses[:, -1])])

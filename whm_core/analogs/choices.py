@@ -28,6 +28,11 @@ class Choices:
         return self.cycles[0] if self.cycles else 1
 
     @property
+    def overlap(self) -> float:
+        """How many candidates' futures hold any one step."""
+        return max(1, self.horizon / self.stride)
+
+    @property
     def aligned_only(self) -> bool:
         return self.stride == self.cycle > 1
 
@@ -97,6 +102,8 @@ def _cycles(values: np.ndarray, clock: Clock) -> tuple[tuple[int, ...], bool]:
     first = np.argmax(dip <= min(0.6, dip.min() + 0.25))
     found = int(first + dip[first : first + first // 2 + 1].argmin())
     in_years = found * (clock.seconds or 0) / _YEAR
+    if found == len(dip) - 1:  # still falling: the history is too short to show where it turns
+        return natural, bool(natural)
     if natural and (abs(in_years - 1) < 0.1 or found % natural[0] == 0):
         return natural, True
     longer = found * np.arange(2, 8)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whm_core.analogs.backtest import backtest_series
-from whm_core.analogs.each import by_name, for_each_costly
+from whm_core.analogs.each import by_name, for_each
 from whm_core.analogs.fitting import readings
 from whm_core.analogs.forecaster import AnalogForecaster
 from whm_core.analogs.model import SeriesModel
@@ -68,7 +68,8 @@ def rank_retrievers(models: Sequence[SeriesModel]) -> pd.DataFrame:
     rows, models = [], evenly(models, _RANKED_ON)
     for name in RETRIEVERS:
         work = {one.series.name: partial(_scores, one, name) for one in models}
-        found, failed = for_each_costly(work, 1, "Ranking")
+        with one_thread():
+            found, failed = for_each(work)
         # A mean over fewer series could not be set beside the others.
         scores = {"note": by_name(failed)} if failed else pd.DataFrame(found).mean(axis=1).to_dict()
         rows.append({"retriever": name, "note": ""} | scores)

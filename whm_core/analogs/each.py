@@ -1,35 +1,44 @@
 """Doing one thing for each series, so that one which fails stops no other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
+
+from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 from whm_core.threads import one_thread
 from whm_core.workers import run_units
 
 Result = TypeVar("Result")
-Work = Mapping[str, Callable[[], Result]]
-_WORTH_A_POOL = 40  # starting the workers takes as long as fitting some tens of series
+_WORTH_A_POOL = 40  # starting the workers takes as long as fitting some tens of long series
 _NAMED = 5
 
 
-def for_each(work: Work[Result]) -> tuple[dict[str, Result], dict[str, str]]:
+def for_each(work: Mapping[str, Callable[[], Result]]) -> tuple[dict[str, Result], dict[str, str]]:
     """The results, and the reason for each failure, by the series' name."""
     return _sorted_out({name: _attempt(unit) for name, unit in work.items()})
 
 
-def for_each_costly(
-    work: Work[Result], jobs: int | None, label: str
+def for_each_series(
+    work: Callable[[UserSeries], Result],
+    series: Sequence[UserSeries],
+    *,
+    jobs: int | None,
+    label: str,
+    fits: int = 1,
 ) -> tuple[dict[str, Result], dict[str, str]]:
-    """The same, on the one pool of workers where there is enough to do."""
-    if len(work) < _WORTH_A_POOL or jobs == 1:
+    """The same, for work that fits each series so many times: on the one pool, if that pays."""
+    units = {one.name: partial(work, one) for one in series}
+    cost = fits * sum(np.clip(len(one.values) / 10_000, 0.2, 1) for one in series)
+    if cost < _WORTH_A_POOL or jobs == 1 or len(series) == 1:
         with one_thread():
-            return for_each(work)
+            return for_each(units)
     outcomes = run_units(
-        [partial(_attempt, unit) for unit in work.values()], jobs=jobs, label=label
+        [partial(_attempt, unit) for unit in units.values()], jobs=jobs, label=label
     )
-    return _sorted_out(dict(zip(work, outcomes, strict=True)))
+    return _sorted_out(dict(zip(units, outcomes, strict=True)))
 
 
 def by_name(reasons: Mapping[str, str]) -> str:

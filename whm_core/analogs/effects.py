@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whm_core.analogs.profiles import Profile, trailing_means
+from whm_core.analogs.spikes import tamed, widest_jump
 from whm_core.analogs.timeline import Timeline
 
 _MOST_NAMES = 40
@@ -27,6 +28,11 @@ class Effects:
         if not names and not covariates.size:
             return draft
         slot = timeline.slots[-1] if timeline.slots else np.zeros(rows, int)
+        # Only a glitch is left out: a large jump may be just what a covariate explains.
+        glitch = (tamed(values, 10 * widest_jump(values) or np.inf) != values) & ~timeline.eventful[
+            :rows
+        ]
+        values = np.where(glitch, np.nan, values)
         earlier = Profile(values, slot).previous_rows()[:rows]
         later = np.flatnonzero((earlier >= 0) & ~np.isnan(values))[-100_000:]
         basis = draft._basis(covariates, timeline)

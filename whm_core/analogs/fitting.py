@@ -6,8 +6,9 @@ import numpy as np
 
 from whm_core.analogs.choices import Choices, choose, whole_anchors
 from whm_core.analogs.effects import Effects
-from whm_core.analogs.inputs import Inputs, cycle_parts
+from whm_core.analogs.inputs import USUAL_COURSES, Inputs, cycle_parts
 from whm_core.analogs.known import Known
+from whm_core.analogs.spikes import robust_scale
 from whm_core.analogs.timeline import Timeline, make_timeline
 from whm_core.data.files.clock import Clock
 from whm_core.data.files.panel import UserSeries
@@ -18,6 +19,7 @@ from whm_core.protocol.windows import futures
 
 AT_A_LIMIT = 1e-5  # in standard units, which are rounded to single precision
 _STEPS_TO_LEARN_FROM = 200_000
+_FEW_WINDOWS = 500  # too few to learn a cycle from nothing, so the guide starts from simple rules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,8 @@ class Fit:
     scale: np.ndarray
     limits: np.ndarray  # a floor and a ceiling in the user's units, or infinities
     effects: Effects
+    jump: float  # beyond this, a reading is a spike
+    bounds: np.ndarray  # on the guide's inputs
     guide: Forecaster
     sizes: Forecaster
     typical_miss: float
@@ -51,7 +55,7 @@ class Fit:
         return ((self.limits - self.centre[0]) / self.scale[0]).astype(np.float32)
 
     def in_units(self, values: np.ndarray, steps: np.ndarray | int = 1) -> np.ndarray:
-        """Standard values, each a sum of so many `steps`. What reaches a limit is put just on it."""
+        """Standard values, each a sum of so many `steps`. What reaches a limit is put on it."""
         values = values.astype(float) * self.scale[0] + steps * self.centre[0]
         low, high, near = steps * self.limits[0], steps * self.limits[1], AT_A_LIMIT * self.scale[0]
         return np.where(
@@ -80,7 +84,7 @@ def make_track(
     """`ahead` holds the covariates over the horizon."""
     timeline = make_timeline(series.times, setup.clock, fit.choices, setup.known)
     values, covariates = _standardised(series, ahead, fit.centre, fit.scale, setup.horizon)
-    inputs = Inputs(values, fit.effects(covariates, timeline), timeline, fit.choices)
+    inputs = Inputs(values, fit.effects(covariates, timeline), timeline, fit.choices, fit.jump)
     return Track(values, covariates, timeline, inputs)
 
 
@@ -88,9 +92,7 @@ def fit_series(series: UserSeries, setup: Setup) -> tuple[Fit, Track]:
     horizon, raw = setup.horizon, readings(series)
     choices = choose(raw, setup.clock, horizon, setup.lookback)
     columns = np.column_stack([raw, series.covariates])[~np.isnan(raw)]
-    varies = np.ptp(columns, axis=0) > 0
-    centre = np.where(varies, columns.mean(axis=0), columns[0])
-    scale = np.where(varies, columns.std(axis=0), 1)
+    centre, scale = np.array([robust_scale(column) for column in columns.T]).T
     values, covariates = _standardised(series, None, centre, scale, horizon)
     timeline = make_timeline(series.times, setup.clock, choices, setup.known)
     effects = Effects.fit(values, covariates, timeline)
@@ -99,10 +101,12 @@ def fit_series(series: UserSeries, setup: Setup) -> tuple[Fit, Track]:
     anchors = whole_anchors(values, choices.lookback, horizon)
     most = min(len(anchors), max(_STEPS_TO_LEARN_FROM // horizon, 500), 20_000)
     anchors = np.sort(np.random.default_rng(0).choice(anchors, most, replace=False))
-    future, unit = futures(values[None], 0 * anchors, anchors, horizon), inputs.unit(anchors)
-    parts = cycle_parts(timeline)
-    examples = Examples(inputs.for_forecast(anchors), unit, future, anchors)
-    guide, expected = fit_guide([StepRegression(parts)], examples, power=1)
+    future = futures((values - inputs.spikes)[None], 0 * anchors, anchors, horizon)
+    unit, bounds = inputs.unit(anchors), np.abs(inputs.state(anchors)).max(axis=0)
+    examples = Examples(inputs.for_forecast(anchors, bounds), unit, future, anchors)
+    parts, few = cycle_parts(timeline), choices.cycles and len(anchors) < _FEW_WINDOWS
+    guides = [StepRegression(parts, prior) for prior in (USUAL_COURSES if few else [None])]
+    guide, expected = fit_guide(guides, examples, power=1)
     assert expected is not None
     surprise = future - expected
     examples = Examples(inputs.for_size(anchors), unit, future, anchors)
@@ -118,6 +122,8 @@ def fit_series(series: UserSeries, setup: Setup) -> tuple[Fit, Track]:
         scale=scale,
         limits=hard_limits(columns[None, :, 0])[:, 0],
         effects=effects,
+        jump=inputs.jump,
+        bounds=bounds,
         guide=guide,
         sizes=fit_sizes(StepRegression(parts, robust=False), examples, surprise),
         typical_miss=miss + 1e-4,
@@ -146,4 +152,5 @@ def _trends(values: np.ndarray, choices: Choices) -> bool:
     present = values[~np.isnan(values)]
     count = len(present) // choices.cycle
     levels = present[: count * choices.cycle].reshape(count, -1).mean(axis=1)
-    return bool(np.ptp(levels) > 1e-3 and abs(np.corrcoef(levels, np.arange(count))[0, 1]) > 0.85)
+    ranks = levels.argsort(kind="stable").argsort()
+    return bool(np.ptp(levels) > 1e-3 and abs(np.corrcoef(ranks, np.arange(count))[0, 1]) > 0.85)

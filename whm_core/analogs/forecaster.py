@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -15,7 +15,7 @@ import pandas as pd
 from whm_core.analogs import storage
 from whm_core.analogs.backtest import REFITS, backtest_series
 from whm_core.analogs.choices import SHORTEST_PAST
-from whm_core.analogs.each import by_name, for_each, for_each_costly
+from whm_core.analogs.each import by_name, for_each, for_each_series
 from whm_core.analogs.episodes import Dates, Found, episode_finder
 from whm_core.analogs.fitting import Setup
 from whm_core.analogs.known import Known
@@ -259,9 +259,17 @@ class AnalogForecaster:
         else:
             panel, setup = self._read(data, options)
             series, skipped = list(panel.series), panel.skipped
-        run = partial(backtest_series, n_windows=n_windows, step_size=step_size, refits=refits)
-        work = {one.name: partial(run, one, setup, np.union1d(levels, judged)) for one in series}
-        found, failed = for_each_costly(work, self.jobs, "Backtesting")
+        run = partial(
+            backtest_series,
+            setup=setup,
+            levels=np.union1d(levels, judged),
+            n_windows=n_windows,
+            step_size=step_size,
+            refits=refits,
+        )
+        found, failed = for_each_series(
+            run, series, jobs=self.jobs, label="Backtesting", fits=refits
+        )
         self._report("backtested", found, skipped | failed)
         steps, wholes = (stacked({name: one[i] for name, one in found.items()}) for i in (0, 1))
         return Backtest(steps, wholes, judged, skipped | failed)
@@ -340,10 +348,11 @@ class AnalogForecaster:
         return model.extended(replace(more, name=model.series.name))
 
     def _fit_each(
-        self, series: Iterable[UserSeries], setup: Setup
+        self, series: Sequence[UserSeries], setup: Setup
     ) -> tuple[dict[str, SeriesModel], dict[str, str]]:
-        work = {one.name: partial(SeriesModel.fitted, one, setup) for one in series}
-        return for_each_costly(work, self.jobs, "Fitting")
+        return for_each_series(
+            partial(SeriesModel.fitted, setup=setup), series, jobs=self.jobs, label="Fitting"
+        )
 
     def _at(self, as_of: Any) -> Self:
         return self if as_of is None else self.as_of(as_of)

@@ -15,6 +15,7 @@ from whm_core.protocol.windows import admissible
 _RECORD = 150, 450  # the latest forecasts, by which intervals are calibrated: fewest and most
 SHORTEST_RECORD = 10
 UNUSUAL = 0.95  # now has no close precedent if this share of earlier queries had a closer one
+_ROUNDING = 1e-6  # an exact forecast's interval must still hold its outcome
 _STEPS_AT_ONCE = 2**21
 
 
@@ -80,13 +81,16 @@ class Forecasting:
                 novelty[row] = np.mean(self.record.distance[known] < distance[row] - 1e-4)
             else:  # the paths themselves are all that there is to go by
                 misses = fan[row : row + 1].misses(paths[row])
-            factors[row] = widening(misses, np.append(levels, 0.8))
+            factors[row] = widening(misses, np.append(levels, 0.8), self._fit.choices.overlap)
         centre, last = fan.centre[:, None], queries.past[:, -1, None, None]
+        below, above = (
+            factors[:, :-1] * side[:, None] + _ROUNDING for side in (fan.below, fan.above)
+        )
         paths = centre[..., :-2] + factors[:, -1:, :-2] * (paths - centre[..., :-2])
         return Forecast(
             centre=self._in_units(centre, last)[:, 0],
-            low=self._in_units(centre - factors[:, :-1] * fan.below[:, None], last),
-            high=self._in_units(centre + factors[:, :-1] * fan.above[:, None], last),
+            low=self._in_units(centre - below, last),
+            high=self._in_units(centre + above, last),
             guide=self._in_units(queries.expected[:, None], last)[:, 0],
             paths=self._in_units(paths, last),
             novelty=novelty,
@@ -103,8 +107,10 @@ class Forecasting:
         if not self._with_guide:
             return memory.future[chosen], distance
         shocks = (memory.future[chosen] - memory.expected[chosen]) / memory.spread[chosen]
-        # The episodes' middle surprise corrects the guide, but some of it is chance.
-        shocks -= np.median(shocks, axis=1, keepdims=True) / 3
+        # The episodes' middle surprise corrects the guide. Some of it is chance, and more so where
+        # they are few and overlap.
+        trusted = 2 / 3 * min(1, chosen.shape[1] / self._fit.choices.overlap / 10) ** 0.5
+        shocks -= np.median(shocks, axis=1, keepdims=True) * (1 - trusted)
         outcome = memory.future[chosen] + memory.past[chosen, -1:]
         for limit, beyond in zip(self._fit.standard_limits, (-np.inf, np.inf), strict=True):
             shocks[np.abs(outcome - limit) < AT_A_LIMIT] = beyond  # what rested there does again

@@ -4,6 +4,7 @@ import numpy as np
 
 from whm_core.analogs.choices import Choices
 from whm_core.analogs.profiles import Profile, trailing_means
+from whm_core.analogs.spikes import tamed, widest_jump
 from whm_core.analogs.timeline import Timeline
 
 # For each kind of slot, coarsest first: how many readings a median takes, and then each mean.
@@ -12,6 +13,8 @@ _SUMMARIES: dict[int, list[tuple[int, ...]]] = {
     2: [(7, 1, 4, 28), (3, 1, 8)],
     3: [(7, 1, 3, 28), (5, 1, 20), (5, 1, 12)],
 }
+# Columns that are forecasts themselves: recent cycles' mean, from the last reading or recent level.
+USUAL_COURSES = 0, 4
 
 
 def cycle_parts(timeline: Timeline) -> int:
@@ -23,10 +26,18 @@ class Inputs:
     """Running summaries of one series, from which any window is described."""
 
     def __init__(
-        self, values: np.ndarray, effect: np.ndarray | None, timeline: Timeline, choices: Choices
+        self,
+        values: np.ndarray,
+        effect: np.ndarray | None,
+        timeline: Timeline,
+        choices: Choices,
+        jump: float | None = None,
     ) -> None:
         self._timeline, self._horizon, self._effect = timeline, choices.horizon, effect
-        self._plain = plain = values if effect is None else values - effect[: len(values)]
+        rough = values if effect is None else values - effect[: len(values)]
+        self.jump = widest_jump(rough) if jump is None else jump
+        self._plain = plain = tamed(rough, self.jump)
+        self.spikes = rough - plain  # what was cut off; inputs and forecasts are of the rest
         cycle = choices.cycle if choices.cycles else max(choices.horizon, 4)
         self._profiles = []
         for slot, counts in zip(
@@ -58,21 +69,46 @@ class Inputs:
         moves = self._moves[anchors - 1] + 1e-4
         return np.log(moves[:, 1:3] / moves[:, 4:5] + 0.1)
 
-    def for_forecast(self, anchors: np.ndarray) -> np.ndarray:
-        """(windows, horizon, columns), as `StepRegression` takes them."""
-        last, rows = anchors - 1, anchors[:, None] + np.arange(self._horizon)
+    def state(self, anchors: np.ndarray) -> np.ndarray:
+        """(windows, columns): how the last reading stands against recent and usual levels."""
+        last = anchors - 1
         now = self._plain[last, None]
-        by_step, by_window = [], [self._levels[last] - now, self._plain[last - 1, None] - now]
-        for profile, table, miss, drift in self._profiles:
-            usual = table[profile.places(rows, anchors[:, None])]
-            by_step.append(usual + (drift[last] - now)[:, None])
-            by_window += [miss[last, :2], drift[last, :2]]
+        columns = [self._levels[last] - now, self._plain[last - 1, None] - now]
+        for _, _, miss, drift in self._profiles:
+            columns += [miss[last, :2], drift[last, :2]]
+        return np.hstack(columns) / self.unit(anchors)
+
+    def for_forecast(self, anchors: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """(windows, horizon, columns), as `StepRegression` takes them.
+
+        The state is held within `bounds`, the most that was seen in fitting. Otherwise a break in
+        level would be expected to reverse, as small departures from it do.
+        """
+        last, rows = anchors - 1, anchors[:, None] + np.arange(self._horizon)
+        by_step = [
+            table[profile.places(rows, anchors[:, None])]
+            + (drift[last] - self._plain[last, None])[:, None]
+            for profile, table, _, drift in self._profiles
+        ]
+        if self._profiles:  # the usual course again, but starting from the last reading
+            by_step.insert(0, by_step[-1][:, :, -2:-1] + self._profiles[-1][2][last, None, -2:-1])
+        if len(self._profiles) == 1 and self._timeline.phases >= 24:
+            # A long, smooth cycle is learnt sooner as waves than point by point.
+            angle = (
+                2
+                * np.pi
+                * self._timeline.phase[np.hstack([last[:, None], rows]), None]
+                / self._timeline.phases
+                * [1, 2]
+            )
+            waves = np.concatenate([np.sin(angle), np.cos(angle)], axis=2, dtype=np.float32)
+            by_step.append(waves[:, 1:] - waves[:, :1])
         if self._timeline.last_year is not None:
             by_step.append(self._last_year(anchors, rows))
         if self._effect is not None:
             by_step.append((self._effect[rows] - self._effect[last, None])[:, :, None])
             by_step.append(self._effect[rows, None])
-        return self._joined(anchors, by_step, by_window)
+        return self._joined(anchors, by_step, self.state(anchors).clip(-bounds, bounds))
 
     def for_size(self, anchors: np.ndarray) -> np.ndarray:
         """The same, for forecasting how large the guide's miss will be."""
@@ -81,7 +117,7 @@ class Inputs:
             by_step.append(self._roughness[self._rough.places(rows, anchors[:, None])])
         if self._timeline.has_events:
             by_step.append((self._timeline.eventful[rows] * self.unit(anchors))[:, :, None])
-        return self._joined(anchors, by_step, [self._moves[anchors - 1]])
+        return self._joined(anchors, by_step, self._moves[anchors - 1] / self.unit(anchors))
 
     def _last_year(self, anchors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """How the level moved over the same days a year ago, and how each stood against it."""
@@ -96,11 +132,11 @@ class Inputs:
         return np.stack([level, self._profiles[-1][2][then, 0]], axis=2) * usable[:, :, None]
 
     def _joined(
-        self, anchors: np.ndarray, by_step: list[np.ndarray], by_window: list[np.ndarray]
+        self, anchors: np.ndarray, by_step: list[np.ndarray], by_window: np.ndarray
     ) -> np.ndarray:
         unit, timeline = self.unit(anchors), self._timeline
         part = timeline.phase[anchors, None] * cycle_parts(timeline) // timeline.phases
-        shared = np.hstack([*(x / unit for x in by_window), np.ones_like(unit), part], dtype="f4")
+        shared = np.hstack([by_window, np.ones_like(unit), part], dtype="f4")
         columns = [x / unit[:, None] for x in by_step]
         columns.append(
             np.broadcast_to(shared[:, None], (len(unit), self._horizon, shared.shape[1]))

@@ -49,7 +49,8 @@ def look_out(track: Track, fit: Fit, anchors: np.ndarray) -> Outlook:
     size = max(1, _STEPS_AT_ONCE // horizon)
     for rows in (slice(start, start + size) for start in range(0, len(anchors), size)):
         some, unit = anchors[rows], inputs.unit(anchors[rows])
-        expected[rows] = fit.guide.out_of_sample(inputs.for_forecast(some), unit, some)
+        expected[rows] = fit.guide.out_of_sample(inputs.for_forecast(some, fit.bounds), unit, some)
+        expected[rows] -= inputs.spikes[some - 1, None]
         sizes = fit.sizes(inputs.for_size(some), unit)
         spread[rows] = sizes.clip(0) + 0.1 * sizes.clip(0).mean(axis=1, keepdims=True) + 0.1 * unit
     padded = np.pad(track.values, (0, horizon), constant_values=np.nan)[None]
@@ -76,7 +77,8 @@ def look_out(track: Track, fit: Fit, anchors: np.ndarray) -> Outlook:
 
 
 def _course(past: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    return np.hstack([_segments(past[:, ::-1], 8, widening=True), 1.5 * _segments(expected, 6)])
+    recent = _segments(past[:, ::-1], 8, widening=True)
+    return np.hstack([recent, 1.5 * _segments(past, 1), 1.5 * _segments(expected, 6)])
 
 
 def _segments(rows: np.ndarray, count: int, *, widening: bool = False) -> np.ndarray:

@@ -15,7 +15,7 @@ from PIL import Image
 from whm_core.analogs import pictures
 from whm_core.analogs.episodes import Found
 from whm_core.analogs.export import csv_bytes
-from whm_core.analogs.reasons import kind_of_day
+from whm_core.analogs.reasons import explain, kind_of_day
 from whm_core.analogs.verdict import Backtest
 from whm_core.analogs.wording import number, rows_in_words, when
 
@@ -27,6 +27,7 @@ _LISTED = 50  # rows of a table
 class Analysis:
     title: str
     levels: np.ndarray
+    covariates: tuple[str, ...]
     shown: dict[str, Found]  # the series that get pictures
     forecast: pd.DataFrame
     peak_and_total: pd.DataFrame
@@ -39,11 +40,14 @@ class Analysis:
 
     def files(self) -> dict[str, bytes]:
         skill = self.backtest.skill if isinstance(self.backtest, Backtest) else None
+        notes = [(self.title, "reading", note) for note in self.notes]
         tables = {
             "forecast": self.forecast,
             "peak_and_total": self.peak_and_total,
             "analogs": self.analogs,
-            "warnings": self.warnings,
+            "warnings": pd.DataFrame(
+                [*self.warnings.to_numpy(), *notes], columns=self.warnings.columns
+            ),
             "backtest": pd.DataFrame(columns=["unique_id", "verdict"]) if skill is None else skill,
         }
         files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
@@ -99,7 +103,9 @@ class Analysis:
             "day_type": kind_of_day(model, len(model.series.values), times),
             "picture": pictures.forecast_and_episodes(found, self.levels),
             "history": pictures.history(found),
-            "episodes": _of(self.analogs, name).head(len(found.episodes)).to_dict("records"),
+            "episodes": [
+                explain(one, model, found.present, self.covariates) for one in found.episodes
+            ],
             "since": when(model.series.times[0], clock),
             "choices": model.summary,
             "lookback": rows_in_words(choices.lookback, clock),
@@ -128,7 +134,5 @@ def _embedded(figure: pictures.Picture) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the page itself spells every name
         figure.savefig(raw := io.BytesIO(), format="png", dpi=130, pil_kwargs={"compress_level": 0})
-    Image.open(raw).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(
-        small := io.BytesIO(), "png"
-    )
+    Image.open(raw).convert("RGB").quantize(192).save(small := io.BytesIO(), "png")
     return "data:image/png;base64," + base64.b64encode(small.getvalue()).decode()

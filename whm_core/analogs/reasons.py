@@ -55,18 +55,18 @@ def explain(
         why.append(
             kind[0].upper() + kind[1:] + (", as now" if kind == today else f" (now: {today})")
         )
-    likeness = f"likeness of shape {number(row['likeness'], 1)}"
     if source is model:
-        why.append(f"Level {number(row['level_gap'], scale, signed=True)} against now, {likeness}")
+        why.append(f"Level {number(row['level_gap'], scale, signed=True)} against now")
     else:
-        why.append(f"From {series.name}, {likeness}")
+        why.append(f"From {series.name}")
+    why.append(f"Likeness of shape {number(row['likeness'], 1)}")
     for column, name in enumerate(covariates):
         pair = series.covariates[ahead, column].mean(), present.covariates[:, column].mean()
         shown = [number(value, source.fit.scale[1 + column]) for value in pair]
         why.append(f"Mean {name} {shown[0]} (now: {shown[1]})")
     expected, happened = (number(row[name], scale) for name in ("expected", "happened"))
-    why.append(f"A mean of {expected} was expected, and {happened} followed")
-    return row | {"why": ". ".join(why) + "."}
+    why.append(f"Expected a mean of {expected}, and {happened} followed")
+    return row | {"why": ". ".join(why) + ".", "reasons": why}
 
 
 def doubts(model: SeriesModel, present: Present, novelty: float) -> dict[str, str]:

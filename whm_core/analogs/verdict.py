@@ -93,8 +93,8 @@ class Backtest:
 def gain_over(baseline: np.ndarray, errors: np.ndarray, horizons: float) -> tuple[float, ...]:
     """The fall in error and its 95% interval, from forecasts that span so many `horizons`."""
     count = len(errors)
-    if not baseline.any():  # nothing can be gained on a baseline that is never wrong
-        return 0.0, np.nan, np.nan
+    if baseline.mean() <= 1e-6 * errors.mean():  # it is never wrong, rounding aside
+        return np.nan, np.nan, np.nan
     if count < _FEWEST_FOR_AN_INTERVAL or horizons < 3:
         return 100 * (1 - errors.mean() / baseline.mean()), np.nan, np.nan
     block = min(max(5, round(2 * count / horizons)), count // 4)
@@ -115,6 +115,8 @@ def _in_words(row: dict[str, Any], level: float, horizons: float) -> str:
         "unproven": "Analogs may help here, but the backtest cannot show it.",
         "no": "Analogs do not help here.",
     }[row["helps"]]
+    if np.isnan(row["gain"]):
+        return f"{opening} {NAIVE[row['best_naive']].capitalize()} was never wrong."
     gain, guide = round(row["gain"], 1), round(row["guide_gain"], 1)
     side = f"{abs(gain):.1f}% {'below' if gain > 0 else 'above'}" if gain else "the same as"
     sure = f" (95% interval of the gain: {row['gain_low']:.1f}% to {row['gain_high']:.1f}%)"

@@ -24,7 +24,7 @@ def when(time: pd.Timestamp | int, clock: Clock) -> str:
 
 
 def day_type(times: pd.Index, clock: Clock, events: list[str]) -> str:
-    """The kind of time that these rows are: "Saturday", "Friday to Saturday" or "from March"."""
+    """The kind of time that these rows are: "Saturday", "weekday to Saturday" or "from March"."""
     if not isinstance(times, pd.DatetimeIndex):
         return ", ".join(events)
     if clock.kind == "month" or clock.step >= WEEK:
@@ -32,7 +32,10 @@ def day_type(times: pd.Index, clock: Clock, events: list[str]) -> str:
     elif times[-1] - times[0] >= pd.Timedelta(days=6):
         kind = f"from a {times[0].day_name()}"
     else:
-        kind = " to ".join(dict.fromkeys([times[0].day_name(), times[-1].day_name()]))
+        ends = [times[0], times[-1]]
+        like = clock.step < DAY  # where a day has many rows, Monday to Friday count as one kind
+        days = ("weekday" if like and end.day_of_week < 5 else end.day_name() for end in ends)
+        kind = " to ".join(dict.fromkeys(days))
     return ", ".join([kind, *events])
 
 

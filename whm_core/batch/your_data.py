@@ -43,7 +43,7 @@ class Source:
 
 class YourData(Parameters, frozen=True):
     study, declared_in = "analysis", "09_your_data"
-    texts = (*Parameters.texts, "file", "future", "events", "holidays")
+    texts = (*Parameters.texts, "file", "future", "events", "holidays", "as_of")
 
     file: str | None
     horizon: Count

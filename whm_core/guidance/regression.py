@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 # These are counted in windows, so they matter less the more there are.
-_PENALTY = 10  # the pull towards no change
+_PENALTY = 10  # the pull towards the prior
 _DOUBT = 500  # a further pull, for so few windows that they would hide their noise
 _POOLING = 100  # the pull towards the other parts of the cycle
 
@@ -20,12 +20,15 @@ class StepRegression:
     """
 
     parts: int = 1
+    prior: int | None = None  # weights are pulled towards this column alone, or else no change
     robust: bool = True  # aim near the median, and not at the mean
     weights: np.ndarray = field(default_factory=lambda: np.empty(0))  # (parts, bands, columns)
 
     def fit(self, inputs: np.ndarray, futures: np.ndarray) -> Self:
         windows, horizon, width = inputs.shape
         edges = _bands(horizon)
+        if self.prior is not None:
+            futures = futures - inputs[:, :, self.prior]
         blocks = {
             (part, band): (inputs[rows, steps].reshape(-1, width), futures[rows, steps].ravel())
             for part in range(self.parts)
@@ -44,6 +47,8 @@ class StepRegression:
                 weighted[:, -1] = y * root  # so one product gives both sides of the equations
                 gram[place] = weighted.T @ weighted
             self.weights[..., :-1] = _solve(gram, windows)
+        if self.prior is not None:
+            self.weights[..., self.prior] += 1
         return self
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
@@ -66,7 +71,7 @@ def _solve(own: np.ndarray, windows: int) -> np.ndarray:
     square, target = gram[..., :-1, :-1], gram[..., :-1, -1:]
     diagonal, share = np.einsum("...ii->...i", square), len(gram) / windows
     diagonal += share * _DOUBT / windows * diagonal + 1e-6 * diagonal.mean(-1, keepdims=True) + 1e-9
-    # The noisier the series, the harder its weights are pulled towards no change.
+    # The noisier the series, the harder its weights are pulled.
     explained = (target * np.linalg.solve(square, target)).sum(axis=-2)
     diagonal += share * _PENALTY * (gram[..., -1, -1:] - explained).clip(0)
     return np.linalg.solve(square, target)[..., 0]

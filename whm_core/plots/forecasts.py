@@ -77,22 +77,23 @@ def plot_history(ax: Axes, history: pd.Series, marks: Sequence[tuple[str, int, i
         ax.fill_between(times[edges], low, high, color="#B5B5B5", linewidth=0.5)
     else:
         ax.plot(times, values, color="#999999", linewidth=0.8)
-    for place, (label, first, end) in enumerate(sorted(marks, key=lambda mark: mark[1])):
+    room = 1.03  # labels are placed from the right, and each keeps clear of the last
+    for label, first, end in sorted(marks, key=lambda mark: -mark[1]):
         shade, middle = "black" if first == marks[-1][1] else EPISODE, times[(first + end) // 2]
         ax.plot(times[first:end], values[first:end], color=shade, linewidth=1.2)
         ax.axvline(middle, color=shade, linewidth=0.6, alpha=0.5)
-        above: dict[str, Any] = {
-            "xycoords": ("data", "axes fraction"),
-            "textcoords": "offset points",
-        }
+        at = (middle - times[0]) / (times[-1] - times[0])
+        place = min(at, room - 0.007 * len(label))
+        room = place - 0.007 * len(label) - 0.004
         ax.annotate(
             label,
-            (middle, 1),
-            (0, 2 + 11 * (place % 2)),
+            (at, 1),
+            (place, 1.08),
+            "axes fraction",
             color=shade,
             ha="center",
             weight="bold",
-            **above,
+            arrowprops={"arrowstyle": "-", "color": shade, "lw": 0.6, "shrinkA": 0, "shrinkB": 0},
         )
     _axes(ax, times[0], times[-1])
 
