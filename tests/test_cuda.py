@@ -51,6 +51,7 @@ def test_replayed_steps_are_the_plain_steps():
 
 def test_without_dropout_the_reranker_learns_the_same(on_both, task, monkeypatch):
     monkeypatch.setattr(network, "_DROPOUT", 0)
+    monkeypatch.setattr(torch, "randperm", torch.arange)  # the CPU's masks share the order's stream
     learned = Learned(schedule=Schedule(max_epochs=6, batch_size=32), precision="float32")
     on_cuda, on_cpu = on_both(lambda: retrieve(learned, task).index)
     assert (on_cuda == on_cpu).mean() > 0.95

@@ -93,7 +93,7 @@ def train(
         for lesson, rows in batches(epoch):
             step(lesson, rows)
         model.eval()
-        if not all(weight.isfinite().all() for weight in model.parameters()):
+        if not torch.stack([weight.isfinite().all() for weight in model.parameters()]).all():
             raise WhmError(f"Training diverged in epoch {epoch + 1}: a weight is not finite.")
         if validate is None:
             continue

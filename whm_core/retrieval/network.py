@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _DROPOUT = 0.1
-_SCORING_BATCH = 64
+_SCORING_BATCH = {"cpu": 64, "cuda": 1024}
 _FEATURES_KEPT = 2**26  # beyond this many numbers they are made batch by batch, to bound memory
 
 
@@ -123,13 +123,14 @@ class Reranker(nn.Module):
     def score(self, features: PairFeatures) -> np.ndarray:
         """In float32, and in batches of one shape, so that no query's score depends on another."""
         self.eval()
-        count = len(features)
-        rows = torch.arange(count + -count % _SCORING_BATCH).clamp(max=count - 1)
-        scores = torch.empty(count, features.pool_size)
+        count, device = len(features), self.scale.device
+        size = _SCORING_BATCH[device.type]
+        rows = torch.arange(count + -count % size, device=device).clamp(max=count - 1)
+        scores = torch.empty(count, features.pool_size, device=device)
         with torch.backends.cudnn.flags(enabled=False):  # cuDNN would round to TF32
-            for batch in rows.split(_SCORING_BATCH):
-                scores[batch] = features.mask(self(features[batch]), batch).cpu()
-        return scores.numpy()
+            for batch in rows.split(size):
+                scores[batch] = features.mask(self(features[batch]), batch)
+        return scores.cpu().numpy()
 
 
 def _convolve(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
