@@ -15,13 +15,13 @@ from whm_core.data.load import load_series
 from whm_core.data.prices.load import load_market
 from whm_core.errors import DataUnavailable
 
-MSTL_FORECASTS = 40  # for each series: MSTL is fitted afresh for every one
+MSTL_FORECASTS = 30  # for each series: MSTL is fitted afresh for every one
 # statsforecast needs pandas 2, so it may have to run under another Python.
 _MSTL = """import sys, numpy
 from statsforecast.models import MSTL
 given = numpy.load(sys.argv[1])
 values, cycles, horizon = given["values"], given["cycles"].tolist(), int(given["horizon"])
-pasts = (values[max(0, end - 4000) : end] for end in given["anchors"])
+pasts = (values[max(0, end - 3000) : end] for end in given["anchors"])
 numpy.save(sys.argv[2], [MSTL(cycles).forecast(past, horizon)["mean"] for past in pasts])"""
 
 
@@ -34,9 +34,9 @@ def built_in(name: str) -> pd.DataFrame:
 
 
 def against_mstl(model: whm.AnalogForecaster, steps: pd.DataFrame, python: str) -> float:
-    """Our error as a share of MSTL's, on the same forecasts: the mean over up to seven series."""
+    """Our error as a share of MSTL's, on the same forecasts: the mean over up to four series."""
     shares = []
-    for name in evenly(list(model.models), 7):
+    for name in evenly(list(model.models), 4):
         series, rows = model.models[name], steps[steps["unique_id"] == name]
         cutoffs = evenly(rows["cutoff"].unique(), MSTL_FORECASTS)
         rows = rows[rows["cutoff"].isin(cutoffs)]

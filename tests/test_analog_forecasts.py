@@ -318,7 +318,7 @@ def test_update_adds_episodes_and_leaves_the_guide():
     assert model.update(data[300:]).predict()["ds"][0] == pd.Timestamp("2024-04-01")
     assert model.models["sales"].fit is fit
     assert model.analogs(100, spacing=1)["start"].max() > data.index[300]
-    with pytest.raises(WhmError, match=r"2024-03-30.*would change its past"):
+    with pytest.raises(WhmError, match=r"another value at 2024-03-30"):
         model.update(data[-2:] + 1)
     with pytest.raises(WhmError, match="'other': it has no fit"):
         model.update(data.rename("other"))

@@ -89,6 +89,7 @@ def _after_one_fit(
     phases = track.timeline.phase[anchors] * (fit.choices.stride > 1)
     season = _best_season(before.values, fit.choices)
     usual = np.nanquantile(before.values, [0.05, 0.95])
+    calm = np.quantile(track.inputs.volatility(np.arange(1, len(before.values)))[:, 0], 0.9)
     parts = []
     for phase in np.unique(phases):
         queries = look_out(track, fit, anchors[phases == phase])
@@ -100,7 +101,8 @@ def _after_one_fit(
         of_each = {
             "no_change": series.values[queries.anchor - 1],
             "no_precedent": forecast.novelty >= UNUSUAL,
-            "extreme_level": (level < usual[0]) | (level > usual[1]),
+            "extreme_level": ((level < usual[0]) | (level > usual[1])) & fit.level_matters,
+            "turbulent": track.inputs.volatility(queries.anchor)[:, 0] > calm,
         }
         steps = {
             "ds": series.times[rows.ravel()],

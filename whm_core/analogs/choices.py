@@ -78,7 +78,7 @@ def choose(values: np.ndarray, clock: Clock, horizon: int, lookback: int | None)
         by_calendar=by_calendar,
         stride=stride,
         pool=int(np.clip(windows // stride // 4, 4, 100)),
-        spacing=length if windows >= 20 * length else max(lookback, horizon),
+        spacing=length if windows >= 8 * length else max(lookback, horizon),
     )
 
 

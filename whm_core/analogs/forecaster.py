@@ -74,8 +74,11 @@ class AnalogForecaster:
         self._report("fitted", models, panel.skipped | failed)
         self._models, self._earlier, self._options = models, None, options
         self.skipped, self.notes = panel.skipped | failed, panel.notes
-        gaps = {name: model.gaps for name, model in models.items() if model.gaps}
-        if gaps:
+        told = getattr(data, "attrs", {}).get("notes", ())  # by read_series
+        for note in panel.notes:
+            if note not in told:
+                warnings.warn(note, stacklevel=2)
+        if gaps := {name: model.gaps for name, model in models.items() if model.gaps}:
             warnings.warn(f"Windows over gaps are skipped. {by_name(gaps)}", stacklevel=2)
         return self
 

@@ -33,7 +33,6 @@ class SeriesModel:
 
     @classmethod
     def fitted(cls, given: UserSeries, setup: Setup) -> "SeriesModel":
-        given = replace(given, values=given.values.copy(), covariates=given.covariates.copy())
         fit, track = fit_series(observed(given), setup)
         model = cls(given, fit, setup)
         if not given.covariates.size and model._fault() is None:
@@ -42,29 +41,10 @@ class SeriesModel:
 
     def extended(self, more: UserSeries) -> "SeriesModel":
         """The same fit, on a longer series. Rows that it has already may be given again."""
-        series, clock = self.series, self.setup.clock
-        if getattr(more.times, "tz", None) != (zone := getattr(series.times, "tz", None)):
-            if zone is None or more.times.tz is None:
-                raise WhmError(
-                    "its new times and its earlier ones must both have a zone, or neither"
-                )
-            more = replace(more, times=more.times.tz_convert(zone))
-        if clock.kind != "position" or more.times[0] != 0:  # a bare array counts from 0 again
-            again = more.times.searchsorted(series.times[-1], side="right")
-            rows = series.times.get_indexer(more.times[:again])
-            same = np.isclose(series.values[rows], more.values[:again], 1e-12, 0, equal_nan=True)
-            if (changed := (rows < 0) | ~same).any():
-                raise WhmError(
-                    f"it already runs to {series.times[-1]}, and the row for "
-                    f"{more.times[changed.argmax()]} would change its past. Call fit for that"
-                )
-            more = cut(more, slice(again, None))
-        if not len(more.times):
-            return self
-        longer = extend(series, more, clock)
-        coming = cut(self.given, slice(len(longer.times), None))
-        if coming.covariates.size:
-            longer = extend(longer, coming, clock)
+        longer = extend(self.series, more, self.setup.clock)
+        coming = cut(self.given, slice(len(self.series.times), None))
+        if coming.covariates.size:  # newer covariates take the place of these
+            longer = extend(longer, coming, self.setup.clock)
         return SeriesModel(longer, self.fit, self.setup)
 
     @cached_property

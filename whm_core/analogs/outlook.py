@@ -12,7 +12,7 @@ from whm_core.protocol.windows import Windows, futures, pasts
 
 _STEPS_AT_ONCE = 100_000
 # Weights in the search, where a gap as large as the guide's typical miss counts 1.
-_SIZE, _COVARIATE = 3, 2
+_SIZE, _SHAPE, _COVARIATE = 3, 3, 2
 # These are so large that they rank before all else.
 _OTHER_PHASE, _OTHER_DAY, _EVENT, _OTHER_EVENT = 30, 20, 50, 45
 
@@ -57,7 +57,10 @@ def look_out(track: Track, fit: Fit, anchors: np.ndarray) -> Outlook:
     past, steps = pasts(padded, channel, anchors, lookback), anchors[:, None] + np.arange(horizon)
     last, size_now = past[:, -1:], spread.mean(axis=1, keepdims=True)
     at_level = _course(past, last + expected) / fit.typical_miss, _SIZE * np.log(size_now)
-    in_shape = _course(past - last, expected) / size_now, _SIZE * inputs.volatility(anchors)
+    in_shape = (
+        _course(_SHAPE * (past - last), expected) / size_now,
+        _SIZE * inputs.volatility(anchors),
+    )
     context = _context(track, steps)
     return Outlook(
         channel=channel,

@@ -78,7 +78,7 @@ class Analysis:
             skills=skills,
             summary=[self._summary(name) for name in first],
             overview=pictures.overview(list(self.shown.values()), self.levels)
-            if len(names) > 1
+            if len(self.shown) > 1
             else None,
             warnings=self.warnings.to_dict("records"),
             listed=_LISTED,

@@ -64,11 +64,12 @@ def history(found: Found) -> Picture:
     """The whole series, with its own episodes and the present marked."""
     series, choices = found.model.series, found.model.fit.choices
     marks = [
-        (str(rank), one.anchor - choices.lookback, one.anchor + choices.horizon)
+        (str(rank), one.anchor - choices.lookback, one.anchor, one.anchor + choices.horizon)
         for rank, one in enumerate(found.episodes, start=1)
         if one.source is found.model
     ]
-    marks.append(("now", len(series.values) - choices.lookback, len(series.values)))
+    rows = len(series.values)
+    marks.append(("now", rows - choices.lookback, rows, rows))
     with _picture(2.4) as figure:
         forecasts.plot_history(figure.subplots(), pd.Series(series.values, series.times), marks)
     return figure

@@ -49,14 +49,16 @@ def explain(
         "happened": episode.happened.mean(),
         "peak": episode.happened.max(),
     }
-    scale, why = source.fit.scale[0], []
+    scale, why = min(source.fit.scale[0], np.ptp(then) or np.inf), []
     if kind := row["day_type"]:
         today = kind_of_day(model, len(model.series.values), present.times)
         why.append(
             kind[0].upper() + kind[1:] + (", as now" if kind == today else f" (now: {today})")
         )
     if source is model:
-        why.append(f"Level {number(row['level_gap'], scale, signed=True)} against now")
+        why.append(
+            f"Level {number(row['level_gap'], source.fit.scale[0], signed=True)} against now"
+        )
     else:
         why.append(f"From {series.name}")
     why.append(f"Likeness of shape {number(row['likeness'], 1)}")

@@ -14,6 +14,7 @@ NAIVE = {"seasonal_naive": "repeating the last cycle", "no_change": "assuming no
 _PERIODS = {
     "no_precedent": "warned: no close precedent",
     "extreme_level": "starting unusually high or low",
+    "turbulent": "after unusually large moves",
     "event": "holidays and events",
 }
 _FEWEST_FOR_AN_INTERVAL = 8

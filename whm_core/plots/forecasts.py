@@ -68,8 +68,8 @@ def plot_episode(
     _axes(ax, times[0], times[-1], ticks=4)
 
 
-def plot_history(ax: Axes, history: pd.Series, marks: Sequence[tuple[str, int, int]]) -> None:
-    """`marks` holds a label, a first row and an end for each stretch. The last is the present."""
+def plot_history(ax: Axes, history: pd.Series, marks: Sequence[tuple[str, int, int, int]]) -> None:
+    """`marks` holds each stretch's label, first row, anchor and end. The last is the present."""
     times, values = _wall(history.index), history.to_numpy()
     if len(values) > 3000:  # more points than pixels: each bin's range says as much
         edges = np.linspace(0, len(values), 900, endpoint=False).astype(int)
@@ -78,11 +78,11 @@ def plot_history(ax: Axes, history: pd.Series, marks: Sequence[tuple[str, int, i
     else:
         ax.plot(times, values, color="#999999", linewidth=0.8)
     room = 1.03  # labels are placed from the right, and each keeps clear of the last
-    for label, first, end in sorted(marks, key=lambda mark: -mark[1]):
-        shade, middle = "black" if first == marks[-1][1] else EPISODE, times[(first + end) // 2]
-        ax.plot(times[first:end], values[first:end], color=shade, linewidth=1.2)
-        ax.axvline(middle, color=shade, linewidth=0.6, alpha=0.5)
-        at = (middle - times[0]) / (times[-1] - times[0])
+    for label, first, anchor, end in sorted(marks, key=lambda mark: -mark[1]):
+        shade, turn = "black" if anchor == marks[-1][2] else EPISODE, times[anchor - 1]
+        ax.plot(times[first:end], values[first:end], color=shade, linewidth=1.2, zorder=2 + anchor)
+        ax.axvline(turn, color=shade, linewidth=0.6, alpha=0.5)
+        at = (turn - times[0]) / (times[-1] - times[0])
         place = min(at, room - 0.007 * len(label))
         room = place - 0.007 * len(label) - 0.004
         ax.annotate(
@@ -136,7 +136,7 @@ def _axes(ax: Axes, first: np.generic, last: np.generic, ticks: int = 9) -> None
     ax.set_xlim(first, last)  # type: ignore[arg-type]
     if isinstance(first, np.datetime64):
         ticks = min(ticks, round(ax.get_position().width * 14) + 2)
-        locator = dates.AutoDateLocator(minticks=2, maxticks=ticks + 1)
+        locator = dates.AutoDateLocator(minticks=2 if ticks < 7 else 4, maxticks=ticks + 1)
         locator.intervald[dates.DAILY] = [1, 2, 4, 7, 14, 31]
         short = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
         starts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
