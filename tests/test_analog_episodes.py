@@ -123,7 +123,7 @@ def test_a_plot_names_its_series_as_text_and_leaves_the_style_alone():
     ("data", "settings"),
     [
         (load(30, tz="America/New_York"), {"holidays": "US", "events": {"fair": "2023-01-20"}}),
-        (load(30, tz="dateutil/Europe/London"), {"retriever": "learned"}),
+        (load(30, tz="UTC+05:30"), {"retriever": "learned"}),
         (noise(200), {"lookback": 9}),
         (heated().assign(y=lambda d: d["y"].mask(d.index >= 394)), {"covariates": ["temp"]}),
     ],

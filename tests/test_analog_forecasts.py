@@ -206,6 +206,11 @@ def test_covariates_inform_the_guide_and_the_episodes():
         assert model.predict(X_df=coming)["forecast"][0] == pytest.approx(demand, abs=35)
         then = data.set_index("ds")["temp"][model.analogs(3, X_df=coming)["outcome_start"]]
         assert np.sign(then - 15).tolist() == [np.sign(temp - 15)] * 3 or temp == 15
+    undated = AnalogForecaster(1, covariates=["temp"]).fit(data.drop(columns="ds"))
+    assert undated.predict(X_df=coming[["temp"]])["forecast"][0] == pytest.approx(740, abs=35)
+    zoned = data.assign(ds=data["ds"].dt.tz_localize("Europe/Paris"))
+    zoned = AnalogForecaster(1, covariates=["temp"]).fit(zoned).predict(X_df=coming)
+    assert_frame_equal(zoned[NUMBERS], model.predict(X_df=coming)[NUMBERS])
     in_the_file = AnalogForecaster(1, covariates=["temp"]).fit(pd.concat([data, coming]))
     assert_frame_equal(in_the_file.predict(), model.predict(X_df=coming))
     with pytest.raises(WhmError, match=r"covariates are needed from 2023-02-05.*X_df"):
@@ -340,6 +345,7 @@ def test_update_adds_episodes_and_leaves_the_guide():
             lambda m: AnalogForecaster(3, events=pd.DataFrame({"a": [1]})).fit(sales()),
             "columns event",
         ),
+        (lambda m: AnalogForecaster(3).fit(sales() * 1e200), "too extreme"),
         (lambda m: m.predict(level=[0.8]), "percentages"),
         (lambda m: m.predict(X_df=sales()), "given none"),
         (lambda m: m.predict(as_of="03/02/2023"), "not a date written as"),
@@ -405,7 +411,8 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
 
 def test_one_wild_reading_does_not_spoil_the_forecast(model):
     data = load()
-    data.iloc[[900, -200]] = 1e7
+    data.iloc[[900, -200]] = 1e7, 1e38
+    assert AnalogForecaster(24).fit(data.to_numpy()).choices["cycles"][0][0] == 24
     forecast = AnalogForecaster(24).fit(data).predict()
     assert_frame_equal(forecast[NUMBERS], model.predict()[NUMBERS], atol=1.5, rtol=0)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from whm_core.analogs.spikes import tamed, widest_jump
 from whm_core.data.files.clock import Clock
 from whm_core.errors import WhmError
 
@@ -57,6 +58,8 @@ def choose(values: np.ndarray, clock: Clock, horizon: int, lookback: int | None)
     if rows < needed:
         past = f" with a look-back of {lookback}" if lookback else ""
         raise WhmError(f"it has {rows} rows, and a horizon of {horizon}{past} needs {needed}")
+    if (size := np.nanmax(np.abs(values))) and not 1e-100 < size < 1e100:
+        raise WhmError(f"its largest value, {size:.3g}, is too extreme to compute with")
     cycles, by_calendar = _cycles(values, clock)
     cycle = cycles[0] if cycles else 1
     lookback = lookback or _lookback(values, horizon, cycle)
@@ -122,11 +125,13 @@ def _dips(values: np.ndarray) -> np.ndarray:
     rows = len(recent)
     if rows < 24 or not np.ptp(recent):
         return np.empty(0)
+    recent = tamed(recent, widest_jump(recent) or np.inf)
     line = np.linspace(-1, 1, rows)
+    variance = recent.var() or 1
     recent = recent - recent.mean() - line * (line @ recent) / (line @ line)
     lags = np.arange(rows // (4 if rows < 200 else 8) + 1)
     products = np.fft.irfft(np.abs(np.fft.rfft(recent, 2 * rows)) ** 2)[lags]
     squares = np.concatenate([[0], np.square(recent).cumsum()])
     change = (squares[rows - lags] + squares[-1] - squares[lags] - 2 * products) / (rows - lags)
-    floor = 1e-9 * np.var(values[~np.isnan(values)])
+    floor = 1e-9 * variance
     return (change.clip(0) + floor) / (np.maximum.accumulate(change.clip(0)) + floor)

@@ -47,10 +47,10 @@ class Diagnosis:
         return "\n\n".join([*verdicts, ranked, self.regime["meaning"]])
 
 
-def diagnose(data: Any, horizon: int, **options: Any) -> Diagnosis:
+def diagnose(df: Any, horizon: int, **options: Any) -> Diagnosis:
     """The options are those of `AnalogForecaster` and of `read_series`."""
     reading = {name: options.pop(name) for name in HELP.keys() & options.keys() - {"covariates"}}
-    model = AnalogForecaster(horizon, **options).fit(data, **reading)
+    model = AnalogForecaster(horizon, **options).fit(df, **reading)
     backtest = model.backtest(only=evenly(list(model.models), BACKTESTED))
     tested = [model.models[name] for name in backtest.skill["unique_id"]]
     return Diagnosis(backtest, rank_retrievers(tested), paper_regime(tested))

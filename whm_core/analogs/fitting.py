@@ -144,7 +144,8 @@ def _standardised(
         ahead = np.full((horizon, series.covariates.shape[1]), np.nan)
     covariates = (np.vstack([series.covariates, ahead]) - centre[1:]) / scale[1:]
     values = (readings(series) - centre[0]) / scale[0]
-    return values.astype(np.float32), covariates.astype(np.float32)
+    # A fill value such as 1e38 must not overflow single precision when it is squared.
+    return values.clip(-1e9, 1e9).astype(np.float32), covariates.astype(np.float32)
 
 
 def _trends(values: np.ndarray, choices: Choices) -> bool:

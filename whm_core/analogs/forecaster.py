@@ -67,14 +67,14 @@ class AnalogForecaster:
         self._models: dict[str, SeriesModel] = {}
         self._earlier: tuple[Any, Self] | None = None
 
-    def fit(self, data: Any, **options: Any) -> Self:
-        """`data` is a frame, a Series, an array or a path. The options are `read_series`'s."""
-        panel, setup = self._read(data, options)
+    def fit(self, df: Any, **options: Any) -> Self:
+        """`df` is a frame, a Series, an array or a path. The options are `read_series`'s."""
+        panel, setup = self._read(df, options)
         models, failed = self._fit_each(panel.series, setup)
         self._report("fitted", models, panel.skipped | failed)
         self._models, self._earlier, self._options = models, None, options
         self.skipped, self.notes = panel.skipped | failed, panel.notes
-        told = getattr(data, "attrs", {}).get("notes", ())  # by read_series
+        told = getattr(df, "attrs", {}).get("notes", ())  # by read_series
         for note in panel.notes:
             if note not in told:
                 warnings.warn(note, stacklevel=2)
@@ -242,7 +242,7 @@ class AnalogForecaster:
 
     def backtest(
         self,
-        data: Any = None,
+        df: Any = None,
         *,
         n_windows: int | None = None,
         step_size: int | None = None,
@@ -251,16 +251,16 @@ class AnalogForecaster:
         only: Iterable[str] | None = None,
         **options: Any,
     ) -> Backtest:
-        """Forecast from earlier times in `data`, or in the fitted data. The model stays as is."""
+        """Forecast from earlier times in `df`, or in the fitted data. The model stays as is."""
         _check_counts(n_windows=n_windows, step_size=step_size, refits=refits)
         levels, judged = checked_levels(level), 80.0
         if len(levels) and judged not in levels:
             judged = levels[0]
-        if data is None:
+        if df is None:
             series, skipped = [self.models[name].given for name in self._named(only)], {}
             setup = self._setup
         else:
-            panel, setup = self._read(data, options)
+            panel, setup = self._read(df, options)
             series, skipped = list(panel.series), panel.skipped
         run = partial(
             backtest_series,
@@ -279,14 +279,14 @@ class AnalogForecaster:
 
     def cross_validation(
         self,
-        data: Any = None,
+        df: Any = None,
         n_windows: int | None = None,
         *,
         level: Level = (80,),
         **options: Any,
     ) -> pd.DataFrame:
         """The backtest's forecasts: `predict`'s columns, with `cutoff` and `y`."""
-        steps = self.backtest(data, n_windows=n_windows, level=level, **options).steps
+        steps = self.backtest(df, n_windows=n_windows, level=level, **options).steps
         bounds = [f"{side}-{one:g}" for one in checked_levels(level) for side in ("lo", "hi")]
         return steps[["unique_id", "ds", "cutoff", "y", "forecast", *bounds]]
 
@@ -324,10 +324,10 @@ class AnalogForecaster:
     def _times(self) -> pd.Index:
         return next(iter(self.models.values())).series.times
 
-    def _read(self, data: Any, options: dict[str, Any]) -> tuple[Panel, Setup]:
+    def _read(self, df: Any, options: dict[str, Any]) -> tuple[Panel, Setup]:
         if "covariates" in options:
             raise WhmError("Name the covariates when making the AnalogForecaster.")
-        panel, known = as_panel(data, covariates=self.covariates, **options), self._calendar
+        panel, known = as_panel(df, covariates=self.covariates, **options), self._calendar
         return panel, Setup(
             horizon=int(self.horizon),
             clock=panel.clock,
@@ -336,12 +336,12 @@ class AnalogForecaster:
             retriever=self.retriever,
         )
 
-    def _read_more(self, data: Any, options: dict[str, Any]) -> Panel:
+    def _read_more(self, df: Any, options: dict[str, Any]) -> Panel:
         """Further rows, in the form that `fit` was given or in the standard one."""
-        if "ds" in getattr(data, "columns", ()):
+        if "ds" in getattr(df, "columns", ()):
             columns = ("id_col", "time_col", "target_col")
-            options = {k: v for k, v in options.items() if k not in columns or v in data.columns}
-        return as_panel(data, covariates=self.covariates, clock=self._setup.clock, **options)
+            options = {k: v for k, v in options.items() if k not in columns or v in df.columns}
+        return as_panel(df, covariates=self.covariates, clock=self._setup.clock, **options)
 
     def _extended(self, more: UserSeries) -> SeriesModel:
         unnamed = more.name == "y" and len(self.models) == 1

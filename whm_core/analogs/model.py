@@ -134,7 +134,18 @@ class SeriesModel:
         if not self.series.covariates.size:
             return None
         times = self.setup.clock.after(self.series.times[-1], self.setup.horizon)
-        rows = source.times.get_indexer(times)
+        given = source.times
+        if not isinstance(times, pd.DatetimeIndex):
+            given = times if given.equals(pd.RangeIndex(len(times))) else given  # as an array's are
+        elif given.tz is None or times.tz is None:
+            given, times = given.tz_localize(None), times.tz_localize(None)
+        rows = (
+            pd.Series(np.arange(len(given)), given)
+            .groupby(level=0)
+            .first()
+            .reindex(times, fill_value=-1)
+            .to_numpy()
+        )
         missing = (rows < 0) | np.isnan(source.covariates[rows]).any(axis=1)
         if missing.any():
             raise WhmError(

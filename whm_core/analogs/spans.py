@@ -30,7 +30,8 @@ def moment(value: Any, like: pd.Index) -> Any:
         if not re.fullmatch(r"-?\d+", str(value)):
             raise WhmError(f"The rows have step numbers and no dates, so {value!r} names no row.")
         return int(value)
-    if not isinstance(value, datetime.date | np.datetime64) and not _ISO.fullmatch(str(value)):
+    dated = isinstance(value, datetime.date | np.datetime64) and pd.notna(value)
+    if not dated and not _ISO.fullmatch(str(value)):
         raise WhmError(f"{value!r} is not a date written as 2024-03-31 or 2024-03-31 18:00.")
     try:
         time = pd.Timestamp(value if isinstance(value, datetime.date) else str(value))

@@ -19,7 +19,7 @@ def widest_jump(values: np.ndarray) -> float:
 def tamed(values: np.ndarray, jump: float) -> np.ndarray:
     """A spike is cut down to `jump`. A lasting shift of level is let through a step later."""
     median = _recent_median(values)
-    return values.clip(median - np.float32(jump), median + np.float32(jump))
+    return values.clip(median - jump, median + jump)
 
 
 def _recent_median(values: np.ndarray) -> np.ndarray:
