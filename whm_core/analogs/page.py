@@ -20,7 +20,7 @@ from whm_core.analogs.verdict import Backtest
 from whm_core.analogs.wording import number, rows_in_words, when
 
 DETAILED = 8  # series with pictures of their own; more would make the page heavy
-_LISTED = 50  # rows of a table
+_LISTED = 32  # rows of a table
 
 
 @dataclass(frozen=True, kw_only=True)
