@@ -7,8 +7,9 @@ _SPARE = 16  # groups kept beyond those needed, so that rounding rarely leaves a
 _TILE = 32 * _GROUP  # the scores of this many windows stay in the processor's cache
 
 
-def worth_screening(windows: int, size: int) -> bool:
-    return windows >= 8 * _GROUP * (size + _SPARE)
+def worth_screening(windows: int, size: int, width: int) -> bool:
+    """Wide keys are cheaper to multiply all at once than to gather for each query."""
+    return windows >= 8 * _GROUP * (size + _SPARE) * max(1, width // 100)
 
 
 class Screen:

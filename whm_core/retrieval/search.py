@@ -81,7 +81,8 @@ class Index:
                     "smaller pool."
                 )
             memory_keys, count = self._widen(memory_keys, memory=True), min(size, len(rows))
-            if available == len(rows) and len(asking) >= 64 and worth_screening(len(rows), size):
+            many = len(asking) >= 64 and worth_screening(len(rows), size, self._width)
+            if many and available == len(rows):
                 asking = self._search_screened(asking, keys, Screen(memory_keys), rows, pool)
             for batch in _batches(asking, _SCORES_AT_ONCE // len(rows)):
                 # Summed in float64 and then rounded, a score does not depend on its batch.

@@ -77,7 +77,7 @@ def _score_ours(target: Target, horizon: int, most: int, precision: str, seed: i
         queries = Queries(
             channel=0 * anchor, anchor=anchor, time=anchor, past=pasts[windows], context=blank
         )
-        changes = [rule(queries[start : start + 256]) for start in range(0, len(queries), 256)]
+        changes = [rule(queries[start : start + 1024]) for start in range(0, len(queries), 1024)]
         return target.pasts[windows, -1:] + unit * np.concatenate(changes)
 
     return pd.concat(
