@@ -233,3 +233,13 @@ def test_covariates_known_ahead_need_no_readings():
         "a": [[3.5]],
         "b": [[4.5]],
     }
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sessions_stamped_in_utc_open_at_the_right_time():
+    times = pd.date_range("2024-01-02", "2024-06-04 15:30", freq="30min", tz="America/New_York")
+    times = times[times.indexer_between_time("9:30", "15:30")]
+    times = times[times.day_of_week < 5].tz_convert("UTC")
+    panel = as_panel(pd.Series(np.arange(len(times)) % 7, times))
+    assert not np.isnan(panel.series[0].values).any()
+    assert panel.clock.after(panel.series[0].times[-1], 1)[0] == pd.Timestamp("2024-06-05 13:30Z")

@@ -86,10 +86,10 @@ def test_screening_a_large_memory_changes_nothing(task, monkeypatch, by, kind):
     rng, memory = np.random.default_rng(0), task.history.memory[np.zeros(7001, int)]
     keys = rng.normal(size=(7001 + len(task.queries), 4))
     keys = {"distinct": keys, "tied": keys.round(), "offset": keys + 300}[kind].astype(np.float32)
-    assert search.worth_screening(7001, 5)
+    assert search.worth_screening(7001, 5, 24)
     index = search.Index(memory, keys[:7001], by=by, scope="cross")
     screened = index.search(task.queries, keys[7001:], 5)
-    monkeypatch.setattr(search, "worth_screening", lambda windows, size: False)
+    monkeypatch.setattr(search, "worth_screening", lambda *sizes: False)
     np.testing.assert_array_equal(screened.index, index.search(task.queries, keys[7001:], 5).index)
 
 

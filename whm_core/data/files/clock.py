@@ -195,7 +195,8 @@ class Clock:
             return times if origin.tz is None else times.tz_localize("UTC").tz_convert(origin.tz)
         if self.kind == "month":
             first, following = ((ticks + ahead).astype("M8[M]").astype("M8[D]") for ahead in (0, 1))
-            days = np.minimum(first + self.day, following) - 1
+            one_day = np.timedelta64(1, "D")
+            days = np.minimum(first + self.day * one_day, following) - one_day
             if self.on_weekdays:
                 days = np.busday_offset(days, 0, "modifiedfollowing")
             ticks = days.astype(np.int64) * DAY + wall(origin)[0] % DAY

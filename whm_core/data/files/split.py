@@ -39,6 +39,8 @@ def split(
     codes = np.zeros(len(times), np.int8) if names is None else names.codes
     if options.timezone is not None:
         times = in_zone(times, codes, options.timezone)
+    else:
+        times = in_sessions_zone(times, found)
     ticks = times.asi8 if isinstance(times, pd.DatetimeIndex) else times.to_numpy()
     same_series = codes[1:] == codes[:-1]
     if (codes[1:] < codes[:-1]).any() or (same_series & (ticks[1:] < ticks[:-1])).any():

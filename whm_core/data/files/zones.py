@@ -69,3 +69,19 @@ def at_clock_change(times: pd.Index, change: str) -> np.ndarray:
         return np.zeros(len(times), bool)
     rules = {"ambiguous": np.ones(len(times), bool), "nonexistent": "shift_forward", change: "NaT"}
     return np.any([times.tz_localize(zone, **rules).isna() for zone in _USUAL[:12]], axis=0)
+
+
+def in_sessions_zone(times: pd.Index, found: Findings) -> pd.Index:
+    """Sessions stamped in UTC move with the seasons. This finds a zone in which they keep still."""
+    if getattr(times, "tz", None) is None or times.tz.utcoffset(None) != timedelta(0):
+        return times
+    hours = pd.to_datetime(pd.unique(times.as_unit("s").asi8 // 3600), unit="h", utc=True)
+    open_hours = {"UTC": hours.hour.nunique()}
+    if not 1 < open_hours["UTC"] < 20:
+        return times
+    open_hours |= {zone: hours.tz_convert(zone).hour.nunique() for zone in _USUAL}
+    zone = min(open_hours, key=open_hours.__getitem__)
+    if zone == "UTC":
+        return times
+    found.notes.append(f"The sessions keep the hours of {zone}, and are shown in it. See timezone.")
+    return times.tz_convert(zone)

@@ -12,7 +12,7 @@ LISTED = {"SYN11": "2012-05-01", "SYN12": "2021-03-01"}
 
 def synthetic_market(*, seed: int = 0) -> Market:
     rng = np.random.default_rng(seed)
-    days = np.arange(np.datetime64(FIRST_DAY), np.datetime64(LAST_DAY) + 1)
+    days = np.arange(np.datetime64(FIRST_DAY), np.datetime64(LAST_DAY) + np.timedelta64(1, "D"))
     days = days[np.is_busday(days)]
     # Column 0 is the market's. Volatility ignores the returns, so log prices are martingales.
     volatility = 0.01 * np.exp(0.4 * _slow_noise(rng, len(days), 1 + len(STOCKS)))
