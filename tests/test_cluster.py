@@ -33,12 +33,6 @@ config = pytest.importorskip("dask.config")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-@pytest.fixture(autouse=True)
-def _impatient():
-    with config.set({"distributed.comm.timeouts.connect": "3s"}):
-        yield
-
-
 class Cluster:
     def __init__(self, home):
         self.home, self.processes = home, []
@@ -145,7 +139,7 @@ def test_errors_other_code_and_a_lost_scheduler_are_reported(dask, in_background
 
 def test_a_wrong_address_stops_before_any_work(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("WHM_SCHEDULER", "")
-    with socket.socket() as closed:
+    with config.set({"distributed.comm.timeouts.connect": "1s"}), socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert main(["run", "demo", "--output", str(tmp_path), "--scheduler", address]) == 2
