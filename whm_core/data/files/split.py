@@ -14,7 +14,7 @@ from whm_core.data.files.rows import (
     check_sentinels,
     without_repeats,
 )
-from whm_core.data.files.zones import in_zone
+from whm_core.data.files.zones import in_sessions_zone, in_zone
 
 
 @dataclass(frozen=True)
