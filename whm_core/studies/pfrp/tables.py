@@ -1,7 +1,5 @@
 """PFRP's tables, rebuilt from a run's results, beside the published figures."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -55,9 +53,9 @@ def _labelled(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def by_horizon(metrics: pd.DataFrame, names: Sequence[str] | None = None) -> pd.DataFrame:
-    """MSE. By default, of each backbone alone and with both variants."""
-    names = names or [named(b, variant) for b in BACKBONES for variant in VARIANTS.values()]
+def by_horizon(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The MSE of each backbone alone and with both variants."""
+    names = [named(b, variant) for b in BACKBONES for variant in VARIANTS.values()]
     table = _by_name(metrics, "mse")
     if table.empty:
         return table
