@@ -14,7 +14,8 @@ from whm_core.studies.pfrp.bank import build_bank
 from whm_core.studies.pfrp.encoder import fit_encoder
 from whm_core.studies.pfrp.recipes import Cookbook
 from whm_core.studies.pfrp.scoring import forecaster_scores
-from whm_core.studies.pfrp.target import BANK_HORIZON, HORIZONS, Target, load_target, z_scores
+from whm_core.studies.pfrp.target import BANK_HORIZON, Target, load_target, z_scores
+from whm_core.studies.published import PFRP_HORIZONS
 from whm_core.training import Hardware
 
 NAMES = ["dlinear/pfrp_as_released", "sparsetsf/pfrp_as_released", "dlinear", "sparsetsf"]
@@ -40,7 +41,7 @@ def main() -> None:
     errors = [
         run_plainly(target, h, cookbook().recipe(name, target, h), encoder, bank, seed)
         for name in NAMES
-        for h in HORIZONS
+        for h in PFRP_HORIZONS
     ]
     plain = time.perf_counter() - started
     print(f"plain: {plain:.1f} s, mean MSE {sum(errors) / len(errors):.4f}")
@@ -48,7 +49,7 @@ def main() -> None:
     for precision in sorted({Hardware.detect().precision, "float32"}):
         started = time.perf_counter()
         scores = forecaster_scores(
-            target, HORIZONS, NAMES, cookbook(precision=precision), seeds=[seed]
+            target, PFRP_HORIZONS, NAMES, cookbook(precision=precision), seeds=[seed]
         )
         ours = time.perf_counter() - started
         mse = scores.groupby(["horizon", "method", "variant"])["mse"].mean().mean()

@@ -32,7 +32,8 @@ from whm_core.studies.pfrp.medoids import k_medoids
 from whm_core.studies.pfrp.recipes import Cookbook, Design, Encoding
 from whm_core.studies.pfrp.rivals import no_change_scores, our_scores, raft_scores
 from whm_core.studies.pfrp.scoring import forecaster_scores, over_seeds, seed_means, trained
-from whm_core.studies.pfrp.target import HORIZONS, Target, load_target, periodicity, z_scores
+from whm_core.studies.pfrp.target import Target, load_target, periodicity, z_scores
+from whm_core.studies.published import PFRP_HORIZONS
 from whm_core.training import seeded
 
 SMALL = Cookbook(
@@ -332,16 +333,16 @@ def made_up_scores(horizons, errors):
 
 
 def test_only_all_four_horizons_make_a_mean():
-    assert "mean" not in set(made_up_scores(HORIZONS[:3], {"dlinear": (1, 1)})["horizon"])
-    table = tables.table_2(made_up_scores(HORIZONS, {"dlinear": (1, 1)}), "mse")
-    assert table.loc[("ETTh1", "DLinear"), ("alone", "ours")] == np.mean(HORIZONS)
+    assert "mean" not in set(made_up_scores(PFRP_HORIZONS[:3], {"dlinear": (1, 1)})["horizon"])
+    table = tables.table_2(made_up_scores(PFRP_HORIZONS, {"dlinear": (1, 1)}), "mse")
+    assert table.loc[("ETTh1", "DLinear"), ("alone", "ours")] == np.mean(PFRP_HORIZONS)
     assert (table["All four", "horizons"] == "not run").sum() == 27
 
 
 def test_our_best_is_chosen_on_validation():
-    best = tables.our_best(made_up_scores(HORIZONS, {"guide": (2, 1), "scenarios": (1, 2)}))
+    best = tables.our_best(made_up_scores(PFRP_HORIZONS, {"guide": (2, 1), "scenarios": (1, 2)}))
     assert list(best.loc["ETTh1", ["chosen on validation", "MSE", "its MSE"]]) == [
         "Scenarios",
-        2 * np.mean(HORIZONS),
+        2 * np.mean(PFRP_HORIZONS),
         0.0766,
     ]

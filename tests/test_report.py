@@ -149,3 +149,15 @@ def test_the_reference_report_rebuilds_and_links_only_to_what_is_there(tmp_path)
     assert links
     assert [link for link in links if not (REFERENCE / unquote(link)).is_file()] == []
     assert all(source.startswith("data:") for source in re.findall(r'src="([^"]+)"', html))
+
+
+@pytest.mark.parametrize(
+    ("horizons", "status"), [([96], "not run"), ([96, 192, 336, 720], "holds")]
+)
+def test_a_mean_of_fewer_horizons_than_pfrps_is_not_judged(tmp_path, horizons, status):
+    row = {"dataset": "ETTh1", "baseline": "dlinear", "method": "dlinear/pfrp_as_released"}
+    row |= {"metric": "mse", "scheme": "paper", "low": 1, "high": 2, "gain_percent": 5}
+    rows = pd.DataFrame([row | {"horizon": horizon} for horizon in (*horizons, "mean")])
+    store(tmp_path / "run", published()[:0], comparisons=rows)
+    claim = "PFRP lowers DLinear's MSE on all seven sets"
+    assert judge(tmp_path, claim)["status"].startswith(status)

@@ -16,7 +16,11 @@ def runs_table(results: Results) -> pd.DataFrame:
 
 def _describe(run: StoredRun) -> tuple:
     name, parameters, commit = run.folder.name, run.record["parameters"], run.record["commit"]
-    pages = (page for page in ("index.html", "notebook.html", "metrics.csv") if (run.folder / page).exists())
+    pages = (
+        page
+        for page in ("index.html", "notebook.html", "metrics.csv")
+        if (run.folder / page).exists()
+    )
     return (
         Link(name, quote(f"{name}/{next(pages, 'run.json')}")),
         "full" if run.standing == "paper" else run.standing,

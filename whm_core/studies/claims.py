@@ -11,7 +11,7 @@ from whm_core.evaluation.names import full_names, label
 from whm_core.evaluation.regimes import diagnose_regimes
 from whm_core.evaluation.summary import KEYS
 from whm_core.studies.columns import METRIC_LABELS
-from whm_core.studies.published import HORIZONS, claims, published
+from whm_core.studies.published import HORIZONS, PFRP_HORIZONS, claims, published
 
 _OUTCOMES: dict[str, Callable[[Any], bool]] = {
     "better": lambda row: row.gain_percent > 0,
@@ -102,6 +102,8 @@ def _each_task(
     tests = select(comparisons, baseline=pair[0], method=pair[1], scheme="paper", metric=metric)
     rows = {(row.dataset, row.horizon): row for row in tests.itertuples()}
     for dataset, wanted in expected.items():
+        if not all((dataset, str(horizon)) in rows for horizon in PFRP_HORIZONS):
+            rows.pop((dataset, "mean"), None)  # the only means that are claimed are of those four
         for horizon, want in zip(
             map(str, horizons),
             [wanted] * len(horizons) if isinstance(wanted, str) else wanted,

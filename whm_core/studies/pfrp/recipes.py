@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from whm_core.errors import check_choice
-from whm_core.studies.pfrp.target import HORIZONS, Target
+from whm_core.studies.pfrp.target import Target
+from whm_core.studies.published import PFRP_HORIZONS
 from whm_core.training import Schedule
 
 
@@ -134,7 +135,7 @@ class Cookbook:
         backbone, _, variant = name.partition("/")
         check_choice("backbone", backbone, _SHAPES)
         as_released = variant.startswith("pfrp_as_released")
-        column = min(range(len(HORIZONS)), key=lambda i: abs(HORIZONS[i] - horizon))
+        column = min(range(len(PFRP_HORIZONS)), key=lambda i: abs(PFRP_HORIZONS[i] - horizon))
         chosen = dict(_SHAPES[backbone])
         chosen.update(_SPARSE if backbone == "sparsetsf" else _TRAINING)
         for key, value in _RELEASE.get((self.dataset, backbone), {}).items():

@@ -21,7 +21,8 @@ from whm_core.studies.pfrp.learning import Feed
 from whm_core.studies.pfrp.lookup import look_up, overlaps
 from whm_core.studies.pfrp.pretrained import chronos_forecasts
 from whm_core.studies.pfrp.recipes import Cookbook, Recipe
-from whm_core.studies.pfrp.target import HORIZONS, LOOKBACK, Part, Target
+from whm_core.studies.pfrp.target import LOOKBACK, Part, Target
+from whm_core.studies.published import PFRP_HORIZONS
 from whm_core.training import Schedule
 from whm_core.workers import one_thread, run_units
 
@@ -140,9 +141,9 @@ def forecaster_scores(
 def seed_means(scores: pd.DataFrame) -> pd.DataFrame:
     """The rows of `seeds.csv`, with the paper's mean of its four horizons where all were run."""
     seeds = per_seed(scores)
-    own = seeds[seeds["horizon"].isin(HORIZONS) & (seeds["metric"] != "n_queries")]
+    own = seeds[seeds["horizon"].isin(PFRP_HORIZONS) & (seeds["metric"] != "n_queries")]
     groups = own.groupby(["dataset", "method", "variant", "seed", "metric"], sort=False)["value"]
-    means = groups.mean()[groups.size() == len(HORIZONS)].reset_index().assign(horizon="mean")
+    means = groups.mean()[groups.size() == len(PFRP_HORIZONS)].reset_index().assign(horizon="mean")
     return pd.concat([seeds.astype({"horizon": str}), means], ignore_index=True)
 
 

@@ -89,12 +89,14 @@ def against_noise(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: str)
     """PFRP's gains in MSE. The noise is twice the std of a difference between two single runs."""
     mse, paper, tests = _overall(metrics, "mse"), _paper(), _gain(comparisons, scheme)
     std = _by_name(metrics, "mse_seed_std").reindex(columns=["mean"])["mean"]
+    horizons = _by_name(metrics, "mse").drop(columns="mean", errors="ignore").count(axis=1)
     rows = {}
     for dataset, backbone in (key for key in mse.index if key[1] in BACKBONES):
         alone, released = (dataset, backbone), (dataset, f"{backbone}/pfrp_as_released")
         claimed = 100 * (1 - paper.get(released, np.nan) / paper.get(alone, np.nan))
         noise = 200 * np.hypot(std.get(alone, np.nan), std.get(released, np.nan)) / mse[alone]
         rows[alone] = {
+            ("Run at", "horizons"): str(horizons[alone]),
             ("Published", "gain %"): claimed,
             ("Published", "seed noise %"): noise,
             ("Published", "exceeds it"): None if np.isnan(claimed - noise) else claimed > noise,

@@ -14,8 +14,7 @@ from whm_core.errors import WhmError
 from whm_core.protocol.settings import settings_for
 
 LOOKBACK = 96
-HORIZONS = (96, 192, 336, 720)
-BANK_HORIZON = HORIZONS[-1]
+BANK_HORIZON = 720
 _ELECTRICITY_OT = "bdbd8ab9d495910cba8be33783966a7f8f6f1e56a2232be28e3f5122d1ef7732"
 Part = Literal["train", "validation", "test"]
 
