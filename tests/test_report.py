@@ -156,7 +156,8 @@ def test_the_reference_report_rebuilds_and_links_only_to_what_is_there(tmp_path)
 )
 def test_a_mean_of_fewer_horizons_than_pfrps_is_not_judged(tmp_path, horizons, status):
     row = {"dataset": "ETTh1", "baseline": "dlinear", "method": "dlinear/pfrp_as_released"}
-    row |= {"metric": "mse", "scheme": "paper", "low": 1, "high": 2, "gain_percent": 5}
+    row |= {"metric": "mse", "scheme": "paper", "low": 1, "high": 2}
+    row |= {"gain_percent": 5, "gain_low": 4, "gain_high": 6}
     rows = pd.DataFrame([row | {"horizon": horizon} for horizon in (*horizons, "mean")])
     store(tmp_path / "run", published()[:0], comparisons=rows)
     claim = "PFRP lowers DLinear's MSE on all seven sets"
