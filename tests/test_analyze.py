@@ -1,6 +1,7 @@
 """`whm analyze`, as a user runs it."""
 
 import re
+import shlex
 
 import pandas as pd
 import pytest
@@ -9,7 +10,9 @@ from commands import contents, finish, record, start
 
 from whm_core import AnalogForecaster
 from whm_core.analogs.export import csv_bytes
+from whm_core.batch.shipped import ROOT
 from whm_core.cli import main
+from whm_core.data.files.flags import with_flags
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = ["=HYPERLINK(1)", "<script>alert(1)</script>", r"../$\frac{$ 店"]
@@ -26,6 +29,7 @@ def test_many_series_get_a_summary_and_their_names_stay_text(tmp_path):
     folder = tmp_path / "outputs/analysis_my_sales"
     assert f"Page: {folder.resolve() / 'index.html'}" in done.stdout
     assert "new: Left out: it has 20 rows" in done.stderr
+    assert "\n=HYPERLINK(1): Now has" in done.stderr
     assert not (tmp_path / "cache").exists()
     assert record(folder)["data"]["name"] == "my sales.csv"
 
@@ -73,16 +77,59 @@ def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path)
     assert done.stderr.splitlines()[-1].startswith(
         "whm: No series can be forecast. 'y': its covariates"
     )
+    assert "Pass them as --future" in done.stderr
     assert contents(tmp_path / "out") == before
+
+
+def test_the_readmes_examples_run(tmp_path, monkeypatch):
+    section = (ROOT / "README.md").read_text("utf-8").split("## Your own data")[1].split("\n## ")[0]
+    data = sales(120).rename_axis("date").reset_index().assign(note="café")
+    data.to_csv(tmp_path / "sales.csv", index=False, encoding="cp1252")
+    (command,) = re.findall(r"^whm (.*)", section, re.M)
+    done = finish(start(tmp_path, *shlex.split(command, comments=True)))
+    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", section, re.S)), namespace := {})
+    folder = tmp_path / "outputs/analysis_sales"
+    written = pd.read_csv(folder / "forecast.csv")["forecast"]
+    assert list(written) == pytest.approx(list(namespace["model"].predict()["forecast"]))
+    page = (folder / "index.html").read_text("utf-8")
+    assert "set --encoding" in page and "set --encoding" in done.stderr
+    assert "No two share an outcome" in page  # since 120 days are few
+
+
+@pytest.mark.parametrize(
+    ("message", "flagged"),
+    [
+        (
+            "Set target_col; or, if split wrongly, sep.",
+            "Set --target-col; or, if split wrongly, --sep.",
+        ),
+        ("Set na_values=[-999, 9999] to", "Set --na-values -999 9999 to"),
+        ("set time_col, dayfirst or sep.", "set --time-col, --dayfirst or --sep."),
+        ("Set dayfirst to true or false.", "Set --dayfirst or --no-dayfirst."),
+        ("freq='15m' means", "--freq '15m' means"),
+        (
+            "The series' names are in 'a id_col b'. Set id_col.",
+            "The series' names are in 'a id_col b'. Set --id-col.",
+        ),
+        ("There is no sheet 'x' in /as_of/id_col.xlsx", None),
+        ("its covariates are needed", None),
+    ],
+)
+def test_messages_name_flags_and_leave_other_words(message, flagged):
+    assert with_flags(message) == (flagged or message)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["absent.csv"], "There is no file 'absent.csv'"),
-        (["forecast.csv", "--horizon", "0"], "'horizon' cannot take 0"),
-        (["forecast.csv", "--level", "100"], "'level' cannot take 100"),
-        (["forecast.csv", "--duplicates", "lst"], "Did you mean 'last'"),
+        (["forecast.csv", "--horizon", "0"], "whm: --horizon cannot take 0"),
+        (["forecast.csv", "--level", "100"], "whm: --level cannot take 100"),
+        (["forecast.csv", "--duplicates", "lst"], "whm: There is no rule for duplicates 'lst'"),
+        (["forecast.csv", "--sep", "::"], "whm: --sep must be one character"),
+        (["forecast.csv", "--real-values", "x"], "whm: --real-values must be numbers"),
         (["forecast.csv", "--output", "."], "holds a forecast.csv that no run wrote"),
     ],
 )

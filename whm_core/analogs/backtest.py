@@ -100,6 +100,7 @@ def _after_one_fit(
         level = queries.past.mean(axis=1, dtype=float) * fit.scale[0] + fit.centre[0]
         of_each = {
             "no_change": series.values[queries.anchor - 1],
+            "median": np.full(len(y), np.nanmedian(before.values)),
             "no_precedent": forecast.novelty >= UNUSUAL,
             "extreme_level": ((level < usual[0]) | (level > usual[1])) & fit.level_matters,
             "turbulent": track.inputs.volatility(queries.anchor)[:, 0] > calm,

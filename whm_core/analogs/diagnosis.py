@@ -14,7 +14,7 @@ from whm_core.analogs.fitting import readings
 from whm_core.analogs.forecaster import AnalogForecaster
 from whm_core.analogs.model import SeriesModel
 from whm_core.analogs.retrievers import RETRIEVERS
-from whm_core.analogs.verdict import Backtest
+from whm_core.analogs.verdict import NAIVE, Backtest
 from whm_core.data.files.options import HELP
 from whm_core.errors import WhmError
 from whm_core.evaluation.metrics import pinball
@@ -63,7 +63,7 @@ def evenly(items: Sequence[Any], most: int) -> list[Any]:
 def rank_retrievers(models: Sequence[SeriesModel]) -> pd.DataFrame:
     """Each retriever's backtest after a single fit, best first by pinball loss.
 
-    Losses are shares of the better naive forecast's mean absolute error, averaged over the series.
+    Losses are shares of the best naive forecast's mean absolute error, averaged over the series.
     """
     rows, models = [], evenly(models, _RANKED_ON)
     for name in RETRIEVERS:
@@ -81,9 +81,7 @@ def _scores(model: SeriesModel, retriever: str) -> dict[str, float]:
     setup = replace(model.setup, retriever=retriever)
     steps, _ = backtest_series(model.given, setup, _LEVELS, refits=1)
     y = steps["y"]
-    naive = (
-        min((steps[name] - y).abs().mean() for name in ("seasonal_naive", "no_change")) or np.nan
-    )
+    naive = min((steps[name] - y).abs().mean() for name in NAIVE) or np.nan
     return {
         "pinball": pinball(steps[_DECILES].to_numpy().T[None], y.to_numpy()[None])[0] / naive,
         "error": (steps["forecast"] - y).abs().mean() / naive,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,17 @@ class Found:
     model: SeriesModel
     present: Present
     episodes: list[Episode]
+
+    @property
+    def overlapping(self) -> bool:
+        """Whether one's outcome shares rows with another's past, or with the present's."""
+        choices = self.model.fit.choices
+        places = [(one.source, one.anchor) for one in self.episodes]
+        places.append((self.model, len(self.model.series.values)))
+        return any(
+            source is other and abs(anchor - theirs) < choices.lookback + choices.horizon
+            for (source, anchor), (other, theirs) in combinations(places, 2)
+        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+from whm_core.data.files.cells import FORMULA
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -14,7 +14,7 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     """
 
     def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+        return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
     texts = [name for name in table if table[name].dtype.kind == "O"]
     safe = table.assign(**{name: table[name].map(as_text) for name in texts})

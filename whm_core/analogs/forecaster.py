@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -84,7 +84,7 @@ class AnalogForecaster:
 
     def update(self, new_rows: Any, **options: Any) -> Self:
         """Add later rows. They become episodes and calibrate the intervals; the guide stays."""
-        panel = self._read_more(new_rows, options or self._options)
+        panel = self._read_more(new_rows, self._options_for(new_rows) | options)
         models, failed = for_each({one.name: partial(self._extended, one) for one in panel.series})
         self._report("updated", models, panel.skipped | failed)
         self._models, self._earlier = (
@@ -120,10 +120,11 @@ class AnalogForecaster:
     def predict(self, level: Level = (80,), *, X_df: Any = None, as_of: Any = None) -> pd.DataFrame:
         """`unique_id`, `ds`, `forecast`, and `lo-80` and `hi-80` for each level."""
         levels, doubted = checked_levels(level), {}
+        latest = self._at(as_of)._latest
 
         def answer(model: SeriesModel, present: Present) -> dict[str, Any]:
             forecast = present.forecasting(present.query, levels / 100)
-            if found := doubts(model, present, forecast.novelty[0]):
+            if found := doubts(model, present, forecast.novelty[0], latest):
                 doubted[model.series.name] = " ".join(found.values())
             return {"ds": present.times} | forecast_columns(forecast, levels, slice(-2))
 
@@ -160,11 +161,11 @@ class AnalogForecaster:
         """`unique_id`, `kind` and `message`: why a forecast is doubtful, or missing."""
 
         def answer(model: SeriesModel, present: Present) -> dict[str, str]:
-            return doubts(
-                model, present, present.forecasting(present.query, np.empty(0)).novelty[0]
-            )
+            novelty = present.forecasting(present.query, np.empty(0)).novelty[0]
+            return doubts(model, present, novelty, latest)
 
         then = self._at(as_of)
+        latest = then._latest
         found, failed = self._answers(models := then.models, answer, X_df)
         rows = [(name, *doubt) for name, some in found.items() for doubt in some.items()]
         left_out = then.skipped | failed
@@ -260,8 +261,11 @@ class AnalogForecaster:
             series, skipped = [self.models[name].given for name in self._named(only)], {}
             setup = self._setup
         else:
-            panel, setup = self._read(df, options)
+            panel, setup = self._read(df, self._options_for(df) | options)
             series, skipped = list(panel.series), panel.skipped
+            if only is not None:
+                every = {one.name: one for one in series}
+                series = [every[name] for name in _chosen(only, every, skipped)]
         run = partial(
             backtest_series,
             setup=setup,
@@ -324,6 +328,10 @@ class AnalogForecaster:
     def _times(self) -> pd.Index:
         return next(iter(self.models.values())).series.times
 
+    @property
+    def _latest(self) -> Any:
+        return max(model.series.times[-1] for model in self.models.values())
+
     def _read(self, df: Any, options: dict[str, Any]) -> tuple[Panel, Setup]:
         if "covariates" in options:
             raise WhmError("Name the covariates when making the AnalogForecaster.")
@@ -336,11 +344,14 @@ class AnalogForecaster:
             retriever=self.retriever,
         )
 
+    def _options_for(self, df: Any) -> dict[str, Any]:
+        """`fit`'s options, for data in the form that it was given or in the standard one."""
+        if "ds" not in getattr(df, "columns", ()):
+            return dict(self._options)
+        columns = ("id_col", "time_col", "target_col")
+        return {k: v for k, v in self._options.items() if k not in columns or v in df.columns}
+
     def _read_more(self, df: Any, options: dict[str, Any]) -> Panel:
-        """Further rows, in the form that `fit` was given or in the standard one."""
-        if "ds" in getattr(df, "columns", ()):
-            columns = ("id_col", "time_col", "target_col")
-            options = {k: v for k, v in options.items() if k not in columns or v in df.columns}
         return as_panel(df, covariates=self.covariates, clock=self._setup.clock, **options)
 
     def _extended(self, more: UserSeries) -> SeriesModel:
@@ -361,14 +372,7 @@ class AnalogForecaster:
         return self if as_of is None else self.as_of(as_of)
 
     def _named(self, only: Iterable[str] | None) -> list[str]:
-        names = (
-            list(self.models) if only is None else [only] if isinstance(only, str) else list(only)
-        )
-        for name in names:
-            if name in self.skipped:
-                raise WhmError(f"This series was left out. {by_name({name: self.skipped[name]})}")
-            check_choice("series", name, self.models)
-        return names
+        return list(self.models) if only is None else _chosen(only, self.models, self.skipped)
 
     def _ask(
         self,
@@ -392,7 +396,7 @@ class AnalogForecaster:
         if X_df is not None:
             if not self.covariates:
                 raise WhmError("X_df is for covariates, and the forecaster was given none.")
-            options = {name: value for name, value in self._options.items() if name != "target_col"}
+            options = self._options_for(X_df) | {"target_col": None}
             coming = {one.name: one for one in self._read_more(X_df, options).series}
         shared = coming.get("y") if len(coming) == 1 else None  # with no names, it serves them all
 
@@ -407,6 +411,15 @@ class AnalogForecaster:
             raise WhmError(f"No series can be {done}. {by_name(failed)}")
         if failed:
             warnings.warn(f"{len(failed)} series cannot be {done}. {by_name(failed)}", stacklevel=3)
+
+
+def _chosen(only: Iterable[str], known: Collection[str], skipped: dict[str, str]) -> list[str]:
+    names = [only] if isinstance(only, str) else list(only)
+    for name in names:
+        if name in skipped:
+            raise WhmError(f"This series was left out. {by_name({name: skipped[name]})}")
+        check_choice("series", name, known)
+    return names
 
 
 def _check_counts(least: int = 1, /, **counts: Any) -> None:

@@ -11,6 +11,7 @@ from whm_core.analogs.choices import whole_anchors
 from whm_core.analogs.fitting import Fit, Setup, Track, fit_series, make_track, readings
 from whm_core.analogs.forecasting import Forecasting
 from whm_core.analogs.outlook import Outlook, look_out, memory_anchors
+from whm_core.analogs.wording import when
 from whm_core.data.files.panel import UserSeries, extend
 from whm_core.errors import WhmError
 
@@ -78,7 +79,8 @@ class SeriesModel:
             return ""
         first = self.series.times[np.isnan(readings(self.series)).argmax()]
         return (
-            f"{self.summary['missing']:,} steps are missing, the first at {first}, so "
+            f"{self.summary['missing']:,} steps are missing, the first at "
+            f"{when(first, self.setup.clock)}, so "
             f"{self.summary['skipped_windows']:,} windows were skipped"
         )
 

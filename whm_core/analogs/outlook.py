@@ -14,7 +14,7 @@ _STEPS_AT_ONCE = 100_000
 # Weights in the search, where a gap as large as the guide's typical miss counts 1.
 _SIZE, _SHAPE, _COVARIATE = 3, 3, 2
 # These are so large that they rank before all else.
-_OTHER_PHASE, _OTHER_DAY, _EVENT, _OTHER_EVENT = 30, 20, 50, 45
+_OTHER_PHASE, _OTHER_DAY, _EVENT, _OTHER_EVENT, _FLAT = 30, 20, 50, 45, 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Outlook(Windows):
 
     expected: np.ndarray  # by a guide that never saw this future; a change, as the future is
     spread: np.ndarray  # the size of miss to expect at each step
-    calendar: np.ndarray  # keys for the point of the cycle, the kind of day and the events
+    calendar: np.ndarray  # keys for the point of the cycle, the kind of day, events and a flat past
     at_level: np.ndarray  # keys for the state, where level matters
     in_shape: np.ndarray  # and where it does not, or the series differ
     phase: np.ndarray
@@ -72,11 +72,16 @@ def look_out(track: Track, fit: Fit, anchors: np.ndarray) -> Outlook:
         future=futures(padded, channel, anchors, horizon),
         expected=expected,
         spread=spread,
-        calendar=_calendar(timeline, steps),
+        calendar=np.column_stack([_calendar(timeline, steps), np.float32(_FLAT) * is_flat(past)]),
         at_level=np.hstack([*at_level, context]),
         in_shape=np.hstack([*in_shape, context]),
         phase=timeline.phase[anchors],
     )
+
+
+def is_flat(past: np.ndarray) -> np.ndarray:
+    """Whether nothing moved, as before a launch or while a sensor was stuck."""
+    return np.ptp(past, axis=-1) == 0
 
 
 def _course(past: np.ndarray, expected: np.ndarray) -> np.ndarray:

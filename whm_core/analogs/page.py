@@ -18,6 +18,7 @@ from whm_core.analogs.export import csv_bytes
 from whm_core.analogs.reasons import explain, kind_of_day
 from whm_core.analogs.verdict import Backtest
 from whm_core.analogs.wording import number, rows_in_words, when
+from whm_core.data.files.flags import with_flags
 
 DETAILED = 8  # series with pictures of their own; more would make the page heavy
 _LISTED = 32  # rows of a table
@@ -41,13 +42,12 @@ class Analysis:
     def files(self) -> dict[str, bytes]:
         skill = self.backtest.skill if isinstance(self.backtest, Backtest) else None
         notes = [(self.title, "reading", note) for note in self.notes]
+        doubts = pd.DataFrame([*self.warnings.to_numpy(), *notes], columns=self.warnings.columns)
         tables = {
             "forecast": self.forecast,
             "peak_and_total": self.peak_and_total,
             "analogs": self.analogs,
-            "warnings": pd.DataFrame(
-                [*self.warnings.to_numpy(), *notes], columns=self.warnings.columns
-            ),
+            "warnings": doubts.assign(message=doubts["message"].map(with_flags)),
             "backtest": pd.DataFrame(columns=["unique_id", "verdict"]) if skill is None else skill,
         }
         files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
@@ -57,7 +57,7 @@ class Analysis:
         environment = jinja2.Environment(
             autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
         )
-        environment.filters |= {"number": number, "embedded": _embedded}
+        environment.filters |= {"number": number, "embedded": _embedded, "with_flags": with_flags}
         template = environment.from_string(
             Path(__file__).with_name("page.html.jinja").read_text("utf-8")
         )
@@ -106,6 +106,7 @@ class Analysis:
             "episodes": [
                 explain(one, model, found.present, self.covariates) for one in found.episodes
             ],
+            "overlapping": found.overlapping,
             "since": when(model.series.times[0], clock),
             "choices": model.summary,
             "lookback": rows_in_words(choices.lookback, clock),

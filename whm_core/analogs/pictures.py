@@ -13,6 +13,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from whm_core.analogs.episodes import Found
 from whm_core.analogs.tables import forecast_columns
+from whm_core.analogs.verdict import NAIVE
 from whm_core.analogs.wording import when
 from whm_core.plots import forecasts
 from whm_core.plots.style import THEME
@@ -79,6 +80,8 @@ def backtest(by_step: pd.DataFrame, level: float) -> Picture:
     """From one series' rows of `Backtest.by_step`."""
     with _picture(2.7) as figure:
         errors, coverage = figure.subplots(1, 2)
+        if by_step[list(NAIVE)].mean().idxmin() == "median":  # else it may dwarf the rest
+            errors.plot("step", "median", "k.-.", data=by_step, label="the past's median")
         forecasts.plot_error_by_step(errors, by_step)
         forecasts.plot_coverage_by_step(coverage, by_step, level)
     return figure

@@ -10,7 +10,12 @@ import pandas as pd
 from whm_core.analogs.tables import stacked
 from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
 
-NAIVE = {"seasonal_naive": "repeating the last cycle", "no_change": "assuming no change"}
+# Noise is forecast far better by its median than by any one reading. The first wins a tie.
+NAIVE = {
+    "no_change": "assuming no change",
+    "seasonal_naive": "repeating the last cycle",
+    "median": "assuming the median of the past",
+}
 _PERIODS = {
     "no_precedent": "warned: no close precedent",
     "extreme_level": "starting unusually high or low",
@@ -71,9 +76,9 @@ class Backtest:
         horizon = rows["step"].max()
         errors = {
             name: _miss(rows, name).to_numpy().reshape(-1, horizon).mean(axis=1)
-            for name in ("forecast", "guide", "no_change", "seasonal_naive")
+            for name in ("forecast", "guide", *NAIVE)
         }
-        naive = min(("no_change", "seasonal_naive"), key=lambda name: errors[name].mean())
+        naive = min(NAIVE, key=lambda name: errors[name].mean())
         horizons = rows["ds"].nunique() / horizon
         gain, low, high = gain_over(errors[naive], errors["forecast"], horizons)
         row = {
@@ -125,7 +130,7 @@ def _in_words(row: dict[str, Any], level: float, horizons: float) -> str:
     sentences = [
         opening,
         f"Over {row['forecasts']} earlier forecasts the error was {side} that of "
-        f"{NAIVE[row['best_naive']]}, the better naive rule{sure}.",
+        f"{NAIVE[row['best_naive']]}, the best naive rule{sure}.",
         f"The guide alone gains {guide + 0:.1f}%, and the episodes "
         f"{'add' if gain >= guide else 'take away'} {abs(gain - guide):.1f} points.",
         f"The {level:g}% intervals held {row['coverage']:.0f}% of outcomes.",

@@ -36,7 +36,7 @@ def day_type(times: pd.Index, clock: Clock, events: list[str]) -> str:
         like = clock.step < DAY  # where a day has many rows, Monday to Friday count as one kind
         days = ("weekday" if like and end.day_of_week < 5 else end.day_name() for end in ends)
         kind = " to ".join(dict.fromkeys(days))
-    return ", ".join([kind, *events])
+    return f"{kind}, with {' and '.join(events)}" if events else kind
 
 
 def rows_in_words(rows: int, clock: Clock) -> str:

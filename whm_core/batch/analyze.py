@@ -2,12 +2,14 @@
 
 import argparse
 import csv
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from whm_core.batch.shipped import outputs_dir
-from whm_core.data.files.options import HELP
+from whm_core.data.files.flags import with_flags
+from whm_core.data.files.options import HELP, ReadOptions
 from whm_core.errors import WhmError
 
 _NOTEBOOK = "09_your_data"
@@ -80,6 +82,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     ).add_argument
     kinds: dict[str, dict[str, Any]] = {
         "na_values": many,
+        "real_values": many,
         "dayfirst": {"action": argparse.BooleanOptionalAction},
     }
     for name, text in HELP.items():
@@ -88,6 +91,14 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def _analyze(options: argparse.Namespace) -> int:
+    try:
+        return _run(options)
+    except WhmError as error:
+        message = re.sub(r"(?m)^The parameter '(\w+)'", r"--\1", with_flags(str(error)))
+        raise WhmError(message) from None
+
+
+def _run(options: argparse.Namespace) -> int:
     from whm_core.batch import folders
     from whm_core.batch.execute import NotebookFailed, execute
     from whm_core.batch.plan import defaults
@@ -97,6 +108,7 @@ def _analyze(options: argparse.Namespace) -> int:
     del given["handler"]
     output = given.pop("output", None)
     reading = {name: given.pop(name) for name in HELP if name in given and name != "covariates"}
+    ReadOptions.of(**reading)  # so that the message names the option, and not their group
     for name in given.keys() & {"file", "future", "events"}:
         if not (path := Path(given[name]).expanduser()).is_file():
             raise WhmError(f"There is no file {given[name]!r}.")
@@ -121,8 +133,11 @@ def _analyze(options: argparse.Namespace) -> int:
 
 
 def _print_rows(path: Path, layout: str, stream: Any) -> None:
+    from whm_core.data.files.cells import FORMULA
+
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = [layout.format_map(row) for row in csv.DictReader(file)]
+    lines = [re.sub(f"^'(?={FORMULA})", "", line) for line in lines]  # only a spreadsheet needs it
     if len(lines) > _PRINTED:
         lines[_PRINTED:] = [f"{len(lines) - _PRINTED} more are in {path.name}."]
     for line in lines:  # a name must not drive the terminal, nor one that it cannot spell stop us

@@ -16,6 +16,7 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # how text begins that a spreadsheet would run
 CURRENCY = r"(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf|jpy"
 _MONTHS_IN_FULL = (  # in English, German, French, Spanish, Italian, Dutch and Portuguese
     "january jänner janvier enero gennaio januari janeiro",

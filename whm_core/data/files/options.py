@@ -1,5 +1,6 @@
 """The options of reading, declared once. Nothing heavy is imported, so a command can list them."""
 
+import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -26,6 +27,7 @@ class ReadOptions:
     covariates: tuple[str, ...] = _option("columns known ahead, such as temperature or price", ())
     freq: str | None = _option("the spacing of the rows, such as 15min, h, D, B, W or MS")
     na_values: tuple[str, ...] = _option("values that stand for a missing reading, as -9999", ())
+    real_values: tuple[str, ...] = _option("true readings that look like such marks, as -999", ())
     dayfirst: bool | None = _option("whether 01/02/2024 is 1 February")
     decimal: str | None = _option("the decimal mark: a point or a comma")
     sep: str | None = _option("the character between the cells of a text file")
@@ -35,7 +37,7 @@ class ReadOptions:
     timezone: str | None = _option("the time zone of the times, such as Europe/London")
 
     def __post_init__(self) -> None:
-        for name in ("covariates", "na_values"):
+        for name in ("covariates", "na_values", "real_values"):
             given = getattr(self, name)
             many = (
                 [] if given is None else [given] if isinstance(given, str | int | float) else given
@@ -44,6 +46,9 @@ class ReadOptions:
         for name in ("id_col", "time_col", "target_col", "sheet"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
+        for value in self.real_values:
+            if not re.fullmatch(r"[-+]?\d+(\.\d*)?", value):
+                raise WhmError(f"real_values must be numbers, as -999.9, and not {value!r}.")
         if self.dayfirst not in (None, True, False):
             raise WhmError(f"dayfirst must be true or false, and not {self.dayfirst!r}.")
         if self.duplicates is not None:

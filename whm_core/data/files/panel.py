@@ -39,8 +39,8 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
     With a `clock`, none is inferred, nothing is trimmed, and there need be no readings: this is
     for further rows, and for covariates known ahead.
     """
-    chosen = ReadOptions.of(**options)
     earlier = data.attrs if isinstance(data, pd.DataFrame) else {}
+    chosen = ReadOptions.of(**{"real_values": earlier.get("real_values")} | options)
     found = Findings()
     readings = gather(data, chosen, found, needs_readings=clock is None)
     if unused := [name for name in readings[0].others if name not in chosen.covariates]:
@@ -69,7 +69,7 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
     if moved:
         found.notes.append(f"Moved times that waver to the nearest step in {listed(moved)}.")
     if any(not np.isnan(one.values).all() for one in laid):
-        found.notes += _gap_notes(laid)
+        found.notes += _gap_notes([_without_plans(one) for one in laid])
     if closed := sorted({day for one in laid for day in clock.unexplained_closures(one.times)}):
         found.notes.append(f"Took days with no rows as closed, not as gaps: {listed(closed, 4)}.")
     notes = dict.fromkeys([*earlier.get("notes", ()), *found.notes])
@@ -171,6 +171,12 @@ def _on_grid(series: UserSeries, clock: Clock) -> UserSeries:
     known = np.full((len(grid), series.covariates.shape[1]), np.nan)
     values[rows], known[rows] = series.values, series.covariates
     return UserSeries(series.name, grid, values, known)
+
+
+def _without_plans(series: UserSeries) -> UserSeries:
+    """Rows after the last reading that give the coming covariates are no gap."""
+    end = np.flatnonzero(~np.isnan(series.values)).max(initial=-1) + 1
+    return series if np.isnan(series.covariates[end:]).all() else _rows(series, slice(end))
 
 
 def _gap_notes(series: list[UserSeries], most: int = 5) -> list[str]:

@@ -48,7 +48,8 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
         free_name = f"{name} (column)" if name in columns else name
         columns[free_name] = np.concatenate([one.others[name] for one in series])
     frame = pd.DataFrame(columns, copy=False)
-    frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped, "freq": chosen.freq}
+    frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped}
+    frame.attrs |= {"freq": chosen.freq, "real_values": chosen.real_values}
     if told := found.notes + [f"Skipped {found.reasons()}"] * bool(found.skipped):
         warnings.warn("\n".join(told), stacklevel=2)
     return frame

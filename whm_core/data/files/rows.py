@@ -88,7 +88,9 @@ def is_sum(total: np.ndarray, parts: np.ndarray) -> bool:
     return bool(np.allclose(np.nan_to_num(total), np.nansum(parts, axis=1), rtol=1e-3, atol=0))
 
 
-def check_sentinels(columns: dict[str, np.ndarray], starts: np.ndarray) -> None:
+def check_sentinels(
+    columns: dict[str, np.ndarray], starts: np.ndarray, real: tuple[str, ...]
+) -> None:
     """A run of nines far outside its series' other readings is a logger's mark for none."""
     marks: dict[str, list[float]] = {}
     for name, values in columns.items():
@@ -100,14 +102,16 @@ def check_sentinels(columns: dict[str, np.ndarray], starts: np.ndarray) -> None:
             reach = max(high - low, abs(high) / 10)
             floor = 0 if low >= 0 else low - reach
             far = suspects[(suspects < floor) | (suspects > high + 3 * reach)]
-            marks.setdefault(name, []).extend(far.round(2))
+            far = far.round(2)
+            marks.setdefault(name, []).extend(far[~np.isin(far, np.array(real, float))])
     if counts := [f"{len(far):,} in column {name!r}" for name, far in marks.items() if far]:
         shown = ", ".join(
             f"{mark:.10g}" for mark in np.unique(np.concatenate(list(marks.values())))
         )
         raise WhmError(
             f"The value {shown} looks like a mark for a missing reading: there are "
-            f"{', '.join(counts[:12])}. Set na_values=[{shown}] to treat them as gaps."
+            f"{', '.join(counts[:12])}. Set na_values=[{shown}] to treat them as gaps, or "
+            f"real_values=[{shown}] to keep them."
         )
 
 

@@ -51,7 +51,7 @@ def split(
 
     needed = [*targets, *options.covariates]
     starts = np.flatnonzero(np.append(True, ~same_series))
-    check_sentinels({name: readings[name] for name in needed}, starts)
+    check_sentinels({name: readings[name] for name in needed}, starts, options.real_values)
     repeats = np.append(False, same_series & (ticks[1:] == ticks[:-1]))
     if repeats.any():
         owners = None if names is None else pd.Categorical.from_codes(codes, names.categories)
