@@ -57,6 +57,16 @@ def test_on_noise_analogs_do_not_help(values):
     assert set(backtest.steps["median"]) == {np.median(values[:known])}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flat_past_is_like_nothing(seed):
+    analogs = fitted(counts(0.1, 400, seed), np.zeros(14)).analogs(5)
+    assert (analogs["likeness"] == 0).all()
+
+
+def test_one_rare_sale_is_not_expected_to_go_on():
+    assert not fitted(counts(0.1, 700), [1]).predict()["forecast"].any()
+
+
 def test_a_series_that_ends_before_the_others_is_named():
     model = AnalogForecaster(2).fit(pd.DataFrame({"a": sales(200), "b": sales(200, 1)[:-30]}))
     early = model.warnings().query("kind == 'ends early'")

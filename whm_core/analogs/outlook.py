@@ -9,6 +9,7 @@ from whm_core.analogs.choices import whole_anchors
 from whm_core.analogs.fitting import Fit, Track
 from whm_core.analogs.timeline import Timeline
 from whm_core.protocol.windows import Windows, futures, pasts
+from whm_core.retrieval.pattern import pattern_keys
 
 _STEPS_AT_ONCE = 100_000
 # Weights in the search, where a gap as large as the guide's typical miss counts 1.
@@ -82,6 +83,11 @@ def look_out(track: Track, fit: Fit, anchors: np.ndarray) -> Outlook:
 def is_flat(past: np.ndarray) -> np.ndarray:
     """Whether nothing moved, as before a launch or while a sensor was stuck."""
     return np.ptp(past, axis=-1) == 0
+
+
+def shapes(past: np.ndarray) -> np.ndarray:
+    """Keys whose products are correlations. Rounding must not lend a flat past a shape."""
+    return pattern_keys(past) * ~is_flat(past)[:, None]
 
 
 def _course(past: np.ndarray, expected: np.ndarray) -> np.ndarray:

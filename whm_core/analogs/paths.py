@@ -48,14 +48,15 @@ def _from_surprises(
     # The episodes' middle surprise corrects the guide. Some of it is chance, and more so where
     # they are few and overlap.
     trusted = 2 / 3 * np.minimum(1, count[..., None] / fit.choices.overlap / 10) ** 0.5
+    reached = queries.expected[:, None] + shocks * spread
     shocks -= np.median(shocks, axis=1, keepdims=True) * (1 - trusted).astype(np.float32)
-    last, outcome = (
-        queries.past[:, -1, None, None],
-        memory.future[chosen] + memory.past[chosen, -1:],
-    )
+    last = queries.past[:, -1, None, None]
+    outcome = memory.future[chosen] + memory.past[chosen, -1:]
     for limit, side in zip(fit.standard_limits, (-1, 1), strict=True):
-        if np.isfinite(limit):  # what rested there does again, if today's path comes near it
-            near = side * (last + queries.expected[:, None] + shocks * spread - limit) > -spread
+        if np.isfinite(limit):
+            # What rested there does again, unless the series has since moved well away from it.
+            near = side * (last + reached - limit) > -spread
+            near |= (np.abs(queries.past - limit) < AT_A_LIMIT).mean(axis=1)[:, None, None] > 0.5
             shocks[near & (np.abs(outcome - limit) < AT_A_LIMIT)] = side * np.inf
     room = fit.standard_limits[:, None] - queries.past[:, -1]
     paths = scenario_paths(queries.expected, queries.spread, shocks, room)

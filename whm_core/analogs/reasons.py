@@ -8,9 +8,8 @@ import numpy as np
 from whm_core.analogs.episodes import Episode
 from whm_core.analogs.forecasting import SHORTEST_RECORD, UNUSUAL
 from whm_core.analogs.model import Present, SeriesModel
-from whm_core.analogs.outlook import is_flat
+from whm_core.analogs.outlook import is_flat, shapes
 from whm_core.analogs.wording import day_type, number, when
-from whm_core.retrieval.pattern import pattern_keys
 
 ANALOG_COLUMNS = (
     *("rank", "analog_id", "start", "end", "score", "outcome_start", "outcome_end", "day_type"),
@@ -35,7 +34,7 @@ def explain(
         series.values[anchor - choices.lookback : anchor],
         model.series.values[-choices.lookback :],
     )
-    shapes = pattern_keys(np.vstack([episode.window.past, present.query.past]))
+    keys = shapes(np.vstack([episode.window.past, present.query.past]))
     row = {
         "analog_id": series.name,
         "start": series.times[anchor - choices.lookback],
@@ -45,7 +44,7 @@ def explain(
         "outcome_end": series.times[ahead][-1],
         "day_type": kind_of_day(source, anchor, series.times[ahead]),
         "level_gap": then.mean() - now.mean(),
-        "likeness": float(np.clip(shapes[0] @ shapes[1], -1, 1)),
+        "likeness": float(np.clip(keys[0] @ keys[1], -1, 1)),
         "expected": float(episode.expected.mean()),
         "happened": episode.happened.mean(),
         "peak": episode.happened.max(),

@@ -3,9 +3,8 @@
 import numpy as np
 
 from whm_core.analogs.fitting import Fit
-from whm_core.analogs.outlook import Outlook
+from whm_core.analogs.outlook import Outlook, shapes
 from whm_core.protocol.windows import admissible
-from whm_core.retrieval.pattern import pattern_keys
 from whm_core.retrieval.search import Index, Pool
 from whm_core.retrieval.similarity import anchored
 
@@ -48,4 +47,4 @@ class Search:
             return np.hstack([self.state(windows), windows.calendar])
         if self._name == "guided":
             return windows.expected
-        return (anchored if self._name == "anchored_l2" else pattern_keys)(windows.past)
+        return (anchored if self._name == "anchored_l2" else shapes)(windows.past)
