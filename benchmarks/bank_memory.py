@@ -1,0 +1,13 @@
+"""For `all.py`, which gives its peak memory: build PFRP's largest bank, Weather's."""
+
+from whm_core.cache import no_cache
+from whm_core.studies.pfrp.bank import build_bank
+from whm_core.studies.pfrp.recipes import Cookbook
+from whm_core.studies.pfrp.target import Target, load_target
+
+if __name__ == "__main__":
+    target = Target.of(load_target("Weather"))
+    design = Cookbook(dataset="Weather").recipe("dlinear/pfrp", target, 96).design
+    assert design
+    with no_cache():
+        print(f"{len(build_bank(target, design, 2021).windows):,} entries")
