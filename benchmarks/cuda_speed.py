@@ -1,8 +1,8 @@
-"""Time the reranker's training on a GPU: with steps replayed, without, and on one processor core."""
+"""Time the reranker's training on a GPU: with steps replayed, without, and on one core."""
 
 import math
 import time
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from unittest import mock
 
 import torch
@@ -21,7 +21,7 @@ def main() -> None:
         return
     history = make_task(load_series("Exchange"), settings_for("Exchange", 48)).history
     first, second = (math.ceil(len(p.queries) / 128) for p in (history.train, history.validation))
-    ways = {
+    ways: dict[str, tuple[AbstractContextManager, int]] = {
         "replayed": (nullcontext(), 30),
         "not replayed": (mock.patch("whm_core.stepping._STEPS_BEFORE_RECORDING", math.inf), 30),
         "one core": (mock.patch("torch.cuda.is_available", lambda: False), 4),

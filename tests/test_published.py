@@ -4,10 +4,10 @@ import pytest
 
 from whm_core.evaluation.summary import summarise
 from whm_core.retrieval.saraf import stationarity
+from whm_core.studies.columns import values
 from whm_core.studies.experiment import evaluate, make_tasks
 from whm_core.studies.methods import paper_methods
 from whm_core.studies.published import published
-from whm_core.studies.columns import values
 
 
 def ours_and_published(real, dataset, names, **settings):
