@@ -27,15 +27,17 @@ _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d(,\d+)?")
 
 
 def read_delimited(
-    raw: bytes, options: ReadOptions, found: Findings
+    data: np.ndarray, options: ReadOptions, found: Findings
 ) -> tuple[pd.DataFrame, str | None]:
     """The cells by their row in the file, and the decimal mark if the file implies one."""
-    data = raw if raw.isascii() and not options.encoding else _as_utf8(raw, options.encoding, found)
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", data[:2000])) > 3 or data[:40].count(0) > 9:
+    if options.encoding or data.max(initial=0) > 127:
+        data = np.frombuffer(_as_utf8(data.tobytes(), options.encoding, found), np.uint8)
+    head = data[:2000].tobytes()
+    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > 3 or head[:40].count(0) > 9:
         raise WhmError("The file is not text. Check the ending of its name, or set encoding.")
     sep = options.sep or _separator(data)
     if sep == " ":
-        data = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data)
+        data = np.frombuffer(re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data.tobytes()), np.uint8)
     reader = csv.reader(_lines(data), delimiter=sep, skipinitialspace=True)
     top, line_after = [], [0]
     for row in islice(reader, TOP_ROWS):
@@ -46,7 +48,8 @@ def read_delimited(
         raise WhmError("The file is empty.")
     names, start = find_header(top, found)
     offset = sum(len(line.encode()) for line in islice(_lines(data), line_after[start]))
-    body, quoted = pa.py_buffer(data)[offset:], data.find(b'"', offset) >= 0
+    body, pieces = pa.py_buffer(data)[offset:], range(offset, len(data), 1 << 18)
+    quoted = any(b'"' in data[at : at + pieces.step].tobytes() for at in pieces)
     mark = options.decimal or _evident_mark(top[start:], sep)
     types = _plain_types(names, top[start:], mark, options.id_col)
     try:
@@ -101,11 +104,11 @@ def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
     return content.removeprefix("\ufeff").encode()
 
 
-def _lines(data: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+def _lines(data: np.ndarray) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.BufferReader(data), encoding="utf-8", newline="")
 
 
-def _separator(data: bytes) -> str:
+def _separator(data: np.ndarray) -> str:
     """Sniffed from rows that are clear of titles and footers, without their quoted cells."""
     lines = [line.strip("\r\n ") for line in islice(_lines(data), TOP_ROWS) if line.strip()]
     if lines and "," not in lines[0] and all(map(_DECIMAL_COMMA.fullmatch, lines[1:])):
