@@ -1,7 +1,7 @@
 """The one training loop, with early stopping."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -33,6 +33,11 @@ class Schedule:
     fresh_samples: bool = True  # whether the refit draws them anew each epoch
 
 
+def processor_features() -> Mapping[str, Any]:
+    """Empty with an older torch, which cannot tell."""
+    return getattr(torch.cpu, "get_capabilities", dict)()
+
+
 @dataclass(frozen=True)
 class Hardware:
     """Where, and in what precision, training runs. It moves results, so cache keys cover it."""
@@ -47,7 +52,7 @@ class Hardware:
         if torch.cuda.is_available():
             device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
         else:
-            features: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older torch lacks it
+            features = processor_features()
             device, native = "cpu", bool(features.get("avx512_bf16") or features.get("amx_bf16"))
         if precision == "auto":
             precision = "bfloat16" if native else "float32"

@@ -57,11 +57,10 @@ def hardware() -> dict[str, Any]:
     if cluster.scheduler():
         found["units_ran_on"] = "a Dask cluster"
     if torch := sys.modules.get("torch"):
-        from whm_core.training import Hardware
+        from whm_core.training import Hardware, processor_features
 
         training = Hardware.detect()
-        capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # new in torch
-        found["processor"] = capabilities.get("cpu_name") or platform.processor() or None
+        found["processor"] = processor_features().get("cpu_name") or platform.processor() or None
         found["device"] = torch.cuda.get_device_name() if training.device == "cuda" else "cpu"
         found["auto_precision"] = training.precision
     return found

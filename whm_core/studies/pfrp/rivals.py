@@ -12,7 +12,7 @@ from whm_core.guidance.guided import Guided
 from whm_core.guidance.guides import Network, Ridge
 from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.retriever import History
-from whm_core.protocol.windows import Queries
+from whm_core.protocol.windows import Queries, pasts
 from whm_core.studies.pfrp import raft
 from whm_core.studies.pfrp.recipes import Cookbook
 from whm_core.studies.pfrp.scoring import window_scores
@@ -68,15 +68,14 @@ def _score_ours(target: Target, horizon: int, most: int, precision: str, seed: i
     # These learn from all of a task's history, so here that ends with the training rows.
     split = target.train_end - 2 * horizon, target.train_end
     task = as_task(target, horizon, split, k=_PATHS, memory_cap=100, query_caps=(1, 1, 1))
-    pasts = np.lib.stride_tricks.sliding_window_view(task.values[0], LOOKBACK)
     unit = target.values[: split[0]].std()
 
     def forecast(rule: Forecast, part: Part) -> np.ndarray:
         windows = target.windows(part, horizon)
         anchor, blank = windows + LOOKBACK, np.empty((len(windows), 0))
-        queries = Queries(
-            channel=0 * anchor, anchor=anchor, time=anchor, past=pasts[windows], context=blank
-        )
+        channel = np.zeros_like(anchor)
+        past = pasts(task.values, channel, anchor, LOOKBACK)
+        queries = Queries(channel=channel, anchor=anchor, time=anchor, past=past, context=blank)
         changes = [rule(queries[start : start + 1024]) for start in range(0, len(queries), 1024)]
         return target.pasts[windows, -1:] + unit * np.concatenate(changes)
 
