@@ -93,7 +93,7 @@ class Page:
         small = io.BytesIO()
         with Pixels.open(self._folder / exports["PNG"]) as stored:
             picture = stored.convert("RGB")  # a palette would be resized without smoothing
-        picture.thumbnail((740, 740), Pixels.Resampling.LANCZOS)  # the PNG is a click away
+        picture.thumbnail((700, 700), Pixels.Resampling.LANCZOS)  # the PNG is a click away
         picture.save(small, "WEBP", quality=50)
         data = base64.b64encode(small.getvalue()).decode()
         html = Markup('<img alt="{}" src="data:image/webp;base64,{}">').format(caption, data)
