@@ -7,7 +7,7 @@ from whm_core.data.load import load_series
 from whm_core.guidance.guided import Guided
 from whm_core.retrieval.learned import Learned
 from whm_core.studies.experiment import make_tasks
-from whm_core.studies.timing import timed
+from whm_core.studies.timing import fit_seconds
 from whm_core.workers import run_units
 
 
@@ -17,8 +17,8 @@ def main() -> None:
     parser.add_argument("--horizons", type=int, nargs="+", default=[24, 48, 96])
     options = parser.parse_args()
     for task in make_tasks(load_series(options.dataset), options.horizons):
-        units = [partial(timed, task, "", retriever, 0) for retriever in (Learned(), Guided())]
-        learned, guided = (costs["fit_seconds"] for _, costs in run_units(units))
+        units = [partial(fit_seconds, rule, task.history, 0) for rule in (Learned(), Guided())]
+        learned, guided = run_units(units)
         print(f"H = {task.settings.horizon}: Learned {learned:.1f} s, Guided {guided:.1f} s")
 
 

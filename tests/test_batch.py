@@ -18,7 +18,6 @@ from commands import (
     survivors,
     undisturbed_scores,
     wait_for,
-    write_notebook,
 )
 from PIL import Image
 
@@ -188,22 +187,6 @@ def test_ctrl_c_ends_quietly_and_leaves_no_draft(batch):
     assert (stop["done"].returncode, stop["left"]) == (130, [])
     assert stop["done"].stderr.endswith("The same command resumes from what is finished.\n")
     assert "Traceback" not in stop["done"].stderr
-
-
-def test_a_repeated_run_trains_nothing(batch, tmp_path, monkeypatch):
-    """Training is made to fail, as the run with a new seed shows."""
-    shutil.copytree(batch[0] / "cache", tmp_path / "cache")
-    (startup := tmp_path / "ipython/profile_default/startup").mkdir(parents=True)
-    (startup / "forbid.py").write_text(
-        "import whm_core.training as t; t.train = lambda *_, **__: 1 / 0"
-    )
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    (tmp_path / "repeated.yaml").write_text(TWO_HORIZONS)
-    (tmp_path / "reseeded.yaml").write_text(TWO_HORIZONS + "seeds: [7]")
-    write_notebook(tmp_path, "10_report")
-    finish(start(tmp_path, "run", ".", "--output", "out", "--jobs", "1"))
-    assert record(tmp_path / "out/repeated")["status"] == "finished"
-    assert record(tmp_path / "out/reseeded.failed")["error"] == "ZeroDivisionError"
 
 
 def test_a_failure_is_named_and_the_rest_carry_on(batch):

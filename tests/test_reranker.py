@@ -1,3 +1,5 @@
+import copy
+import math
 from dataclasses import replace
 
 import naive
@@ -15,7 +17,7 @@ from whm_core.retrieval.learned import Learned, shuffled_order
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.retrieval.reranker import listwise_lesson, soft_targets
-from whm_core.stepping import Lesson
+from whm_core.stepping import Lesson, Stepper
 from whm_core.studies.experiment import evaluate, make_tasks
 from whm_core.studies.methods import guided_methods, paper_methods
 from whm_core.training import Hardware, Schedule, epochs_of, seeded, train
@@ -82,6 +84,23 @@ def test_the_loss_and_its_gradient_match_the_slow_twin_with_dropout(
         for value in (loss, slow)
     )
     assert (fast_gradient - slow_gradient).norm() < tolerance * slow_gradient.norm()
+
+
+def test_steps_are_those_of_torchs_adamw():
+    x = torch.arange(12.0).view(4, 3)
+    lesson = Lesson(4, lambda model, rows: model[0](x[rows]).square().mean())
+    with seeded(0):
+        ours = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Linear(2, 1))  # one is unused
+    theirs, step = copy.deepcopy(ours), Stepper(ours, 0.1, math.inf)
+    optimiser = torch.optim.AdamW(theirs.parameters(), weight_decay=0.1)
+    for rate in (0.1, 0.05, 0.2):
+        step.set_rate(rate)
+        step(lesson, torch.arange(4))
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        lesson.loss(theirs, torch.arange(4)).backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_each_step_drops_other_units():

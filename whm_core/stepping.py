@@ -8,8 +8,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 _STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
+_ADAMW_DEFAULTS: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +36,18 @@ class Stepper:
         self._model, self._max_gradient_norm = model, max_gradient_norm
         self._weights = list(model.parameters())
         self._cuda = self._weights[0].is_cuda
-        self._optimiser = torch.optim.AdamW(
-            self._weights,
-            torch.ones((), device="cuda") if self._cuda else 1,  # a recording reads it in place
-            weight_decay=weight_decay,
-            fused=True,
-            capturable=self._cuda,
-        )
+        self._weight_decay = weight_decay
+        # A recording reads the rate in place.
+        self._rate: Tensor | float = torch.ones((), device="cuda") if self._cuda else 1
+        self._moments = [
+            (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in self._weights
+        ]
         self._taken: Counter[tuple[Lesson, int]] = Counter()
         self._recordings: dict[tuple[Lesson, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
 
     def set_rate(self, rate: float) -> None:
-        group = self._optimiser.param_groups[0]
-        group["lr"] = group["lr"].fill_(rate) if self._cuda else rate
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
 
     def __call__(self, lesson: Lesson, rows: Tensor) -> None:
         kind = lesson, len(rows)
@@ -62,4 +69,27 @@ class Stepper:
         lesson.loss(self._model, rows).backward()
         if math.isfinite(self._max_gradient_norm):
             nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm, foreach=True)
-        self._optimiser.step()
+        self._update()
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        """Through torch's function: its class loads the compiler, a second in every worker."""
+        used = [
+            (weight, weight.grad, *moments)
+            for weight, moments in zip(self._weights, self._moments, strict=True)
+            if weight.grad is not None
+        ]
+        weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
+        adamw(
+            weights,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            capturable=self._cuda,
+            lr=self._rate,
+            weight_decay=self._weight_decay,
+            **_ADAMW_DEFAULTS,
+        )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _DROPOUT = 0.1
+_FAR_LEFT = -1e4
 _SCORING_BATCH = {"cpu": 64, "cuda": 1024}
 _FEATURES_KEPT = 2**26  # beyond this many numbers they are made batch by batch, to bound memory
 
@@ -105,19 +106,27 @@ class Reranker(nn.Module):
         """Linear, GELU, and dropout without its rescaling, which the next layer's weights carry.
 
         GELU and its slope are both 0 far to the left, so a unit is dropped by pushing it there.
-        On a CPU, drawing a mask costs more than the rest of a step, so each is a slice of one draw.
         """
         hidden = _convolve(inputs, weight, bias.to(inputs.dtype))
         if self.training and hidden.is_cuda:
-            hidden = hidden.add(torch.rand_like(hidden, dtype=torch.float32) < _DROPOUT, alpha=-1e4)
+            dropped = torch.rand_like(hidden, dtype=torch.float32) < _DROPOUT
+            hidden = hidden.add(dropped, alpha=_FAR_LEFT)
         elif self.training:
-            size = hidden.numel()
-            if len(self._silencers) < 2 * size:
-                dropped = torch.rand(2 * size) < _DROPOUT
-                self._silencers = (dropped * -1e4).to(hidden.dtype)
-            start = int(torch.randint(len(self._silencers) - size + 1, ()))
-            hidden += self._silencers.as_strided(hidden.shape, hidden.stride(), start)
+            self._silence(hidden.detach().as_strided([hidden.numel()], [1]))
         return functional.gelu(_as_rows(hidden))
+
+    def _silence(self, units: Tensor) -> None:
+        """On a CPU, drawing a mask costs more than all of a step, so each is a slice of one draw.
+
+        A float whose bytes are each at least those of a negative one lies at least as far left.
+        Raising bytes is four times as fast as adding in bfloat16.
+        """
+        size = len(units)
+        if len(self._silencers) < 2 * size:
+            dropped = torch.rand(2 * size) < _DROPOUT
+            self._silencers = torch.where(dropped, _FAR_LEFT, 0).to(units.dtype)
+        start = int(torch.randint(len(self._silencers) - size + 1, ()))
+        units.view(torch.uint8).clamp_(min=self._silencers[start : start + size].view(torch.uint8))
 
     @torch.inference_mode()
     def score(self, features: PairFeatures) -> np.ndarray:

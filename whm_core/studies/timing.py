@@ -1,37 +1,41 @@
-"""Scoring and timing a retriever beside Chronos-Bolt, in the same run."""
+"""Scoring and timing Scenarios beside Chronos-Bolt, in the same run."""
 
+import platform
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from whm_core.cache import empty_cache
+from whm_core.cache import Arrays, cached, empty_cache, no_cache
 from whm_core.evaluation import metrics
 from whm_core.guidance.chronos import MODEL, chronos_quantiles, load_chronos
+from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.asking import ask
-from whm_core.protocol.retriever import Retriever
+from whm_core.protocol.retriever import History, Retriever
 from whm_core.protocol.task import Task
 from whm_core.studies.experiment import score_neighbours, score_table
+from whm_core.training import Hardware
 from whm_core.workers import run_units
 
 
 def race(
     task: Task,
     name: str,
-    retriever: Retriever,
+    scenarios: Scenarios,
     contexts: Sequence[int],
     *,
     seed: int,
     jobs: int | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Score and time a retriever, and Chronos-Bolt with each length of context, on one core each.
+    """Score and time Scenarios, and Chronos-Bolt with each length of context, on one core each.
 
     Returns per-query scores, and the timings as rows for `metrics.csv`, in processor time.
     """
     units = [partial(_timed_chronos, task, steps) for steps in sorted(contexts, reverse=True)]
-    units.insert(1, partial(timed, task, name, retriever, seed))
+    units.insert(1, partial(_timed_scenarios, task, name, scenarios, seed))
     finished = run_units(units, jobs=jobs, label="Timing")
     timings = [
         scores.iloc[0][["dataset", "horizon", "method", "variant"]].to_dict()
@@ -42,14 +46,29 @@ def race(
     return pd.concat([scores for scores, _ in finished]), pd.DataFrame(timings)
 
 
-def timed(task: Task, name: str, retriever: Retriever, seed: int) -> tuple[pd.DataFrame, dict]:
-    """Per-query scores, and what fitting and one query cost with an empty cache."""
+def fit_seconds(retriever: Retriever, history: History, seed: int) -> float:
+    """Processor time, with nothing cached."""
     with empty_cache():
         started = time.process_time()
-        fitted = retriever.fit(task.history, seed)
-        ready = time.process_time()
-        neighbours = ask(retriever, fitted, task)
-        costs = {"fit_seconds": ready - started, "query_ms": _each(ready, task)}
+        retriever.fit(history, seed)
+        return time.process_time() - started
+
+
+@cached
+def _fit_cost(scenarios: Scenarios, history: History, seed: int, *machine: object) -> Arrays:
+    return {"seconds": fit_seconds(scenarios, history, seed)}
+
+
+def _timed_scenarios(
+    task: Task, name: str, scenarios: Scenarios, seed: int
+) -> tuple[pd.DataFrame, dict]:
+    """A fit is timed once on each machine, so that a repeated run trains nothing."""
+    with nullcontext() if scenarios.guide is None else no_cache():  # no key covers a user's code
+        cost = _fit_cost(scenarios, task.history, seed, platform.node(), Hardware.detect())
+    fitted = scenarios.fit(task.history, seed)
+    started = time.process_time()
+    neighbours = ask(scenarios, fitted, task)
+    costs = {"fit_seconds": float(cost["seconds"]), "query_ms": _each(started, task)}
     return score_table(task, name, seed, score_neighbours(task, neighbours)), costs
 
 

@@ -1,0 +1,45 @@
+"""Each study's notebook, run twice in this process: the second run must not train."""
+
+import matplotlib
+import nbformat
+import pandas as pd
+import pytest
+
+from whm_core import training
+from whm_core.batch.shipped import NOTEBOOKS
+
+SMALL = {"max_epochs": 1, "pool_size": 20, "seeds": [0], "horizons": [12], "jobs": 1}
+GUIDES = {"max_windows": 2000}
+STUDIES = {
+    "02_mechanism_study": {"truth_draws": 1},
+    "03_confirmatory_suite": {},
+    "04_alternative_similarities": {},
+    "05_finance_case_study": GUIDES | {"horizons": [5], "pool_size": 50},
+    "06_pfrp_comparison": GUIDES | {"encoder_epochs": 1},
+    "07_guided_retrieval": GUIDES | {"interval_horizon": 12, "interval_k": 20},
+    "08_your_retriever": GUIDES,
+}
+
+
+def metrics_of(notebook, parameters, folder):
+    names = {"display": lambda *shown: None}
+    with matplotlib.rc_context():
+        for cell in nbformat.read(NOTEBOOKS / f"{notebook}.ipynb", 4).cells:
+            if cell.cell_type == "code":
+                exec(cell.source, names)
+            if "parameters" in cell.metadata.get("tags", ()):
+                names |= parameters | {"output_dir": str(folder)}
+    return pd.read_csv(folder / "metrics.csv").query("not metric.str.endswith('_ms')")
+
+
+@pytest.mark.parametrize("notebook", STUDIES)
+def test_a_repeated_run_trains_nothing(notebook, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / "cache"))
+    trainings, stepper = [], training.Stepper
+    monkeypatch.setattr(training, "Stepper", lambda *a: trainings.append(1) or stepper(*a))
+    cold = metrics_of(notebook, SMALL | STUDIES[notebook], tmp_path / "cold")
+    assert trainings
+    trainings.clear()
+    warm = metrics_of(notebook, SMALL | STUDIES[notebook], tmp_path / "warm")
+    assert not trainings
+    pd.testing.assert_frame_equal(warm, cold, check_exact=True)
