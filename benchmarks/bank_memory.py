@@ -2,11 +2,11 @@
 
 from whm_core.cache import no_cache
 from whm_core.studies.pfrp.bank import build_bank
-from whm_core.studies.pfrp.recipes import Cookbook
-from whm_core.studies.pfrp.target import Target, load_target
+from whm_core.studies.pfrp.cookbook import Cookbook
+from whm_core.studies.pfrp.loading import load_target, make_target
 
 if __name__ == "__main__":
-    target = Target.of(load_target("Weather"))
+    target = make_target(load_target("Weather"))
     design = Cookbook(dataset="Weather").recipe("dlinear/pfrp", target, 96).design
     assert design
     with no_cache():

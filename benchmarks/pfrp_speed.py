@@ -11,11 +11,11 @@ from plain_pfrp import run_plainly
 
 from whm_core.cache import empty_cache
 from whm_core.studies.pfrp.bank import build_bank
+from whm_core.studies.pfrp.cookbook import Cookbook
 from whm_core.studies.pfrp.encoder import fit_encoder
-from whm_core.studies.pfrp.recipes import Cookbook
+from whm_core.studies.pfrp.loading import load_target, make_target
 from whm_core.studies.pfrp.scoring import forecaster_scores
-from whm_core.studies.pfrp.target import BANK_HORIZON, Target, load_target, z_scores
-from whm_core.studies.published import PFRP_HORIZONS
+from whm_core.studies.pfrp.target import BANK_HORIZON, PFRP_HORIZONS, z_scores
 from whm_core.training import Hardware
 
 NAMES = ["dlinear/pfrp_as_released", "sparsetsf/pfrp_as_released", "dlinear", "sparsetsf"]
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--dataset", default="ETTh1")
     parser.add_argument("--seed", type=int, default=2021)
     options = parser.parse_args()
-    target, seed = Target.of(load_target(options.dataset)), options.seed
+    target, seed = make_target(load_target(options.dataset)), options.seed
     cookbook = partial(Cookbook, dataset=target.name)
     design = cookbook().recipe(NAMES[0], target, 96).design
     assert design

@@ -18,7 +18,8 @@ from whm_core.retrieval.pattern import pattern_keys
 from whm_core.retrieval.search import Index
 from whm_core.studies.experiment import thinned
 from whm_core.studies.finance.task import cross_stock_task, prepare
-from whm_core.workers import one_thread, run_units
+from whm_core.threads import one_thread
+from whm_core.workers import run_units
 
 
 def best_of_three(work: Callable[[], object]) -> float:

@@ -14,10 +14,10 @@ import whm_core as whm
 from whm_core import AnalogForecaster, WhmError
 from whm_core.analogs import each
 from whm_core.analogs.profiles import Profile, trailing_means
+from whm_core.analogs.regression import StepRegression
 from whm_core.analogs.retrievers import RETRIEVERS
 from whm_core.batch.shipped import ROOT
 from whm_core.guidance.crossfit import Examples, fit_guide
-from whm_core.guidance.regression import StepRegression
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 NUMBERS = ["forecast", "lo-80", "hi-80"]

@@ -10,7 +10,9 @@ from commands import contents, finish, record, start
 
 from whm_core import AnalogForecaster
 from whm_core.analogs.export import csv_bytes
+from whm_core.batch.plan import defaults
 from whm_core.batch.shipped import ROOT
+from whm_core.batch.your_data import YourData
 from whm_core.cli import main
 from whm_core.data.files.flags import with_flags
 
@@ -147,3 +149,11 @@ def test_only_text_that_a_spreadsheet_would_run_is_marked():
     table = pd.DataFrame({"name": ["=1+1", "-2", "@a", " +b", "a=b"], "y": [-1.5] * 5})
     cells = csv_bytes(table).decode("utf-8-sig").split("\r\n")[1:-1]
     assert cells == [f"{name},-1.5" for name in ("'=1+1", "'-2", "'@a", "' +b", "a=b")]
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("sales.2023.csv", "sales_2023"), ("a.b/sales.csv.GZ", "sales"), ("01.02.xlsx", "01_02")],
+)
+def test_a_folder_is_named_for_all_of_a_files_stem(file, name):
+    assert YourData.check(defaults("09_your_data") | {"file": file}).dataset == name

@@ -1,6 +1,8 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 import time
 from dataclasses import replace
 from functools import partial
@@ -142,6 +144,41 @@ def test_only_an_edit_to_a_stages_own_code_discards_it(
     monkeypatch.setattr(fingerprint, "_ROOT", tmp_path)
     monkeypatch.setattr(fingerprint, "_read_module", fingerprint._read_module.__wrapped__)
     assert (fingerprint.source_digest("whm_core.retrieval.reranker") != before) == discards
+
+
+@pytest.mark.parametrize(
+    "stage", ["pfrp.forecaster", "pfrp.encoder", "pfrp.raft", "finance.networks"]
+)
+def test_training_does_not_hang_on_addresses_or_published_figures(stage):
+    modules = fingerprint.source_code(f"whm_core.studies.{stage}")
+    assert "whm_core.training" in modules
+    assert not {"whm_core.data.catalog", "whm_core.studies.published"} & modules.keys()
+
+
+_RELOADING = """
+import importlib, pathlib
+from whm_core.data.synthetic import synthetic_series
+from whm_core.protocol.settings import Settings
+from whm_core.protocol.task import make_task
+from whm_core.retrieval import pattern
+
+task = make_task(synthetic_series(rows=900), Settings(horizon=8, lookback=24, pool_size=20))
+best = lambda: pattern.pattern_pool(task.queries, task.history.memory, task.settings).score.max()
+before, file = best(), pathlib.Path(pattern.__file__)
+file.write_text(file.read_text("utf-8").replace("return rows /", "return 2 * rows /"), "utf-8")
+importlib.reload(pattern)
+print(round(best() / before))
+"""
+
+
+def test_code_that_is_edited_and_reloaded_neither_reads_nor_fills_the_cache(tmp_path, monkeypatch):
+    shutil.copytree(PACKAGE, tmp_path / "whm_core")
+    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / "cache"))
+    command = [sys.executable, "-c", _RELOADING]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout == "4\n"
+    assert "was edited" in done.stderr
+    assert len(cache.stored_files()) == 1
 
 
 def test_results_do_not_depend_on_the_number_of_jobs(task, tmp_path, monkeypatch):

@@ -12,10 +12,10 @@ from whm_core.protocol.asking import retrieve
 from whm_core.retrieval import network
 from whm_core.retrieval.learned import Learned
 from whm_core.stepping import Lesson
-from whm_core.studies.pfrp.lookup import dtw
-from whm_core.studies.pfrp.recipes import Cookbook
-from whm_core.studies.pfrp.scoring import trained
-from whm_core.studies.pfrp.target import Target
+from whm_core.studies.pfrp.cookbook import Cookbook
+from whm_core.studies.pfrp.dtw import dtw
+from whm_core.studies.pfrp.loading import make_target
+from whm_core.studies.pfrp.trained import trained
 from whm_core.training import Schedule, epochs_of, seeded, train, weights_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -59,7 +59,7 @@ def test_without_dropout_the_reranker_learns_the_same(on_both, task, monkeypatch
 
 @pytest.mark.parametrize("name", ["dlinear", "sparsetsf", "dlinear/pfrp"])
 def test_a_forecaster_learns_the_same(on_both, name):
-    target = Target.of(synthetic_series(rows=4000))
+    target = make_target(synthetic_series(rows=4000))
     cookbook = Cookbook(
         dataset="", bank_size=200, top_k=5, encoder_epochs=2, max_epochs=2, precision="float32"
     )
@@ -72,6 +72,6 @@ def test_a_forecaster_learns_the_same(on_both, name):
     assert np.abs(on_cuda - on_cpu).mean() < 0.01 * on_cpu.std()
 
 
-def test_dtw_agrees(on_both):
+def test_dtw_agrees():
     asked, known = np.random.default_rng(0).standard_normal((2, 9, 20), np.float32)
-    np.testing.assert_allclose(*on_both(lambda: dtw(asked, known)), rtol=1e-5)
+    np.testing.assert_allclose(dtw(asked, known, "cuda"), dtw(asked, known, "cpu"), rtol=1e-5)

@@ -10,7 +10,7 @@ import pytest
 from commands import contents, finish, full_disk, record, start, wait_for, write_notebook
 from matplotlib.figure import Figure
 
-from whm_core.batch import folders
+from whm_core.batch import folders, report_pages
 from whm_core.batch.locks import locked
 from whm_core.batch.parameters import Data
 from whm_core.batch.record import Run
@@ -113,7 +113,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.yaml").write_text("notebook: 01_data")
     write_run(tmp_path / "out/data", "finished", "metrics.csv")
-    (tmp_path / "out/index.html").write_text(folders.REPORT_TITLE)
+    (tmp_path / "out/index.html").write_text(report_pages.REPORT_TITLE)
     write_notebook(tmp_path, "10_report")
     return tmp_path
 

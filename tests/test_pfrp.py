@@ -19,6 +19,8 @@ from whm_core.studies import timesnet
 from whm_core.studies.backbones import SparseTSF
 from whm_core.studies.pfrp import raft, tables
 from whm_core.studies.pfrp.bank import build_bank
+from whm_core.studies.pfrp.cookbook import Cookbook
+from whm_core.studies.pfrp.dtw import dtw
 from whm_core.studies.pfrp.encoder import (
     EncoderRetriever,
     contrastive_loss,
@@ -27,13 +29,15 @@ from whm_core.studies.pfrp.encoder import (
 )
 from whm_core.studies.pfrp.forecaster import Given, network
 from whm_core.studies.pfrp.fusion import PFRP
-from whm_core.studies.pfrp.lookup import dtw, look_up
+from whm_core.studies.pfrp.loading import load_target, make_target, periodicity
+from whm_core.studies.pfrp.lookup import look_up
 from whm_core.studies.pfrp.medoids import k_medoids
-from whm_core.studies.pfrp.recipes import Cookbook, Design, Encoding
+from whm_core.studies.pfrp.recipes import Design, Encoding
 from whm_core.studies.pfrp.rivals import no_change_scores, our_scores, raft_scores
-from whm_core.studies.pfrp.scoring import forecaster_scores, over_seeds, seed_means, trained
-from whm_core.studies.pfrp.target import Target, load_target, periodicity, z_scores
-from whm_core.studies.published import PFRP_HORIZONS
+from whm_core.studies.pfrp.scoring import forecaster_scores
+from whm_core.studies.pfrp.summary import over_seeds, seed_means
+from whm_core.studies.pfrp.target import PFRP_HORIZONS, z_scores
+from whm_core.studies.pfrp.trained import trained
 from whm_core.training import seeded
 
 SMALL = Cookbook(
@@ -43,7 +47,7 @@ SMALL = Cookbook(
 
 @pytest.fixture(scope="module")
 def target():
-    return Target.of(synthetic_series("synthetic_cycle", rows=3000, channels=1))
+    return make_target(synthetic_series("synthetic_cycle", rows=3000, channels=1))
 
 
 def altered_from(target, row):
@@ -62,7 +66,9 @@ def altered_from(target, row):
 def test_the_splits_are_the_releases(real, name, rows):
     real("electricity_partial" if name == "Electricity" else name)
     series = load_target(name)
-    counts = [len(Target.of(series).windows(part, 96)) for part in ("train", "validation", "test")]
+    counts = [
+        len(make_target(series).windows(part, 96)) for part in ("train", "validation", "test")
+    ]
     assert counts == [rows[0] - 95 - 96, rows[1] - 95, rows[2] - 95]
     assert (series.name, series.origin) == (name, "published")
     assert series.values.min() > -9999
@@ -81,7 +87,11 @@ def test_a_file_without_ot_is_refused(real):
 
 def test_a_trial_on_validation_holds_no_test_row():
     series = synthetic_series(rows=3000)
-    assert len(Target.of(series, "validation").values) == Target.of(series).validation_end
+    end = make_target(series).validation_end
+    assert len(make_target(series, "validation").values) == end
+    altered = replace(series, values=np.vstack([series.values[:end], -series.values[end:]]))
+    assert periodicity(altered, "validation") == periodicity(series, "validation")
+    assert periodicity(altered) != periodicity(series)
 
 
 def test_a_flat_window_scores_zero():
@@ -102,7 +112,7 @@ def test_identical_keys_give_distinct_medoids():
 def test_dtw_matches_its_twin(seed, steps):
     asked, known = np.random.default_rng(seed).standard_normal((2, 3, steps), np.float32)
     expected = [[naive_pfrp.dtw(a, b) for b in known] for a in asked]
-    np.testing.assert_allclose(dtw(asked, known), expected, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(dtw(asked, known, "cpu"), expected, rtol=1e-4, atol=1e-6)
 
 
 @given(st.integers(0, 999), st.integers(1, 5))
@@ -249,10 +259,11 @@ def test_a_large_encoder_learns_keys_of_unit_length(target, kind):
 def test_a_frozen_chronos_is_fused(target, monkeypatch):
     from whm_core.studies.pfrp import pretrained
 
-    def ramp(pasts, steps, model):
+    def ramp(pasts, steps):
         return np.broadcast_to(np.arange(1, steps + 1, dtype=np.float32), (len(pasts), 9, steps))
 
     monkeypatch.setattr(pretrained, "chronos_quantiles", ramp)
+    monkeypatch.setattr(pretrained, "chronos_fingerprint", lambda: "a ramp")
     _, parts = trained(target, 96, "chronos/pfrp", SMALL, 0).explain(2500)
     np.testing.assert_allclose(parts.local, target.pasts[2500, -1] + np.arange(1, 97), atol=1e-4)
     assert 0 < parts.trust < 1

@@ -18,12 +18,13 @@ PATTERN = "Pattern's AnalogFutureMSE"
 REFERENCE = ROOT / "outputs/reference"
 
 
-def store(folder, metrics, origin="published", shipped_as="paper/x", comparisons=None):
+def store(folder, metrics, origin="published", shipped_as="paper/x", comparisons=None, seeds=(0,)):
     folder.mkdir()
     metrics.drop(columns="source").to_csv(folder / "metrics.csv", index=False)
     if comparisons is not None:
         comparisons.to_csv(folder / "comparisons.csv", index=False)
-    record = {"status": "finished", "shipped_as": shipped_as, "parameters": {"notebook": "03"}}
+    parameters = {"notebook": "03", "seeds": seeds}
+    record = {"status": "finished", "shipped_as": shipped_as, "parameters": parameters}
     folders.write_record(folder, record | {"data": {"name": "Solar", "origin": origin}})
 
 
@@ -46,6 +47,16 @@ def test_with_no_runs_nothing_is_reproduced(tmp_path):
 def test_the_published_figures_reproduce_themselves(tmp_path):
     store(tmp_path / "run", published())
     assert judge(tmp_path)["status"] == "reproduced"
+
+
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_where_runs_overlap_the_one_with_more_seeds_is_judged_and_both_are_shown(tmp_path, name):
+    store(tmp_path / "full", published(), seeds=[0, 1, 2])
+    lone = published().query("metric == 'mse'")
+    store(tmp_path / name, lone.assign(value=2 * lone["value"]))
+    results = Results.read(tmp_path)
+    assert results.judged("metrics")["value"].sum() == pytest.approx(published()["value"].sum())
+    assert {"ETTh1", f"ETTh1 ({name})"} <= set(results.shown("metrics")["dataset"])
 
 
 def test_a_claim_holds_only_on_the_tasks_run(tmp_path):

@@ -17,7 +17,7 @@ from typing import Any, ParamSpec
 import numpy as np
 import platformdirs
 
-from whm_core.fingerprint import digest, source_digest
+from whm_core.fingerprint import digest, edited_while_running, source_digest
 
 Arguments = ParamSpec("Arguments")
 Arrays = dict[str, Any]
@@ -73,6 +73,11 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
 
         if not IN_USE.get():
             return run()
+        if edited_while_running(stage.__module__):
+            _warn_once(
+                f"The code of {stage.__name__} was edited: until a restart, it is not cached."
+            )
+            return run()
         key = digest((code, np.__version__, signature.bind(*args, **kwargs).arguments))
         path = cache_dir() / stage.__name__ / f"whm-{key}.npz"
         # Absent or damaged, it is made again. Damage can raise nearly any error in zipfile.
@@ -82,15 +87,17 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
         try:
             _write(path, arrays)
         except OSError as error:
-            _warn_once(cache_dir(), error.strerror)
+            _warn_once(
+                f"The cache {cache_dir()} cannot be written ({error.strerror}), so work will be "
+                "repeated."
+            )
         return arrays
 
     return load_or_run
 
 
 @functools.cache
-def _warn_once(folder: Path, cause: str | None) -> None:
-    message = f"The cache {folder} cannot be written ({cause}), so work will be repeated."
+def _warn_once(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 

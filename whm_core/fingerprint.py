@@ -46,27 +46,46 @@ def _chunks(value: object) -> Iterator[bytes | memoryview]:
 
 def source_digest(module: str) -> str:
     """Hash the code of a module and of all that it imports from this package, at any depth."""
+    return digest(source_code(module))
+
+
+def source_code(module: str) -> dict[str, str]:
     code: dict[str, str] = {}
     pending = {module, _UNDER_EVERY_STAGE}
     while pending:
         name = pending.pop()
         code[name], imports = _read_module(name)
         pending |= imports - code.keys() - _PLUMBING
-    return digest(code)
+    return code
+
+
+def edited_while_running(module: str) -> bool:
+    """After such an edit, a reload may have put either version of the code in memory."""
+    return any(_stamp(path) != _AT_START.get(path) for path in map(_path, source_code(module)))
 
 
 def package_digest() -> str:
     """Hash the text of every module, to tell whether two machines run the same code."""
+    return digest({p.relative_to(_ROOT).as_posix(): p.read_text("utf-8") for p in _package_files()})
+
+
+def _package_files() -> list[Path]:
     paths = (_ROOT / "whm_core").rglob("*.py")
-    ours = (path for path in paths if path.parent.name != ".ipynb_checkpoints")
-    return digest({path.relative_to(_ROOT).as_posix(): path.read_text("utf-8") for path in ours})
+    return [path for path in paths if path.parent.name != ".ipynb_checkpoints"]
+
+
+def _stamp(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+_AT_START = {path: _stamp(path) for path in _package_files()}
 
 
 def _path(module: str) -> Path:
     return _ROOT.joinpath(*module.split(".")).with_suffix(".py")
 
 
-@functools.cache  # a long-lived kernel keeps running the code that it first read
+@functools.cache
 def _read_module(module: str) -> tuple[str, set[str]]:
     """A module's syntax tree without comments or docstrings, and its imports from this package."""
     tree = ast.parse(_path(module).read_bytes())

@@ -29,6 +29,11 @@ class Lesson:
     replayable: bool = False  # the loss stays on the device, and batches of one size run alike
 
 
+def can_replay(model: nn.Module) -> bool:
+    """A part whose steps differ with the data says so, by `replayable = False`."""
+    return all(getattr(part, "replayable", True) for part in model.modules())
+
+
 class Stepper:
     """AdamW. These networks are so small that a GPU waits for Python, unless steps are replayed."""
 

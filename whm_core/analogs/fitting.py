@@ -8,12 +8,12 @@ from whm_core.analogs.choices import Choices, choose, whole_anchors
 from whm_core.analogs.effects import Effects
 from whm_core.analogs.inputs import USUAL_COURSES, Inputs, cycle_parts
 from whm_core.analogs.known import Known
+from whm_core.analogs.regression import StepRegression
 from whm_core.analogs.spikes import robust_scale
 from whm_core.analogs.timeline import Timeline, make_timeline
 from whm_core.data.files.clock import Clock
 from whm_core.data.files.panel import UserSeries
 from whm_core.guidance.crossfit import Examples, Forecaster, fit_guide
-from whm_core.guidance.regression import StepRegression
 from whm_core.guidance.surprises import fit_sizes, hard_limits
 from whm_core.protocol.windows import futures
 

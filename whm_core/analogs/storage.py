@@ -17,11 +17,11 @@ from whm_core.analogs.effects import Effects
 from whm_core.analogs.fitting import Fit, Setup
 from whm_core.analogs.known import Known
 from whm_core.analogs.model import SeriesModel
+from whm_core.analogs.regression import StepRegression
 from whm_core.data.files.clock import Clock
 from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 from whm_core.guidance.crossfit import Forecaster
-from whm_core.guidance.regression import StepRegression
 
 FORMAT = (
     1  # weights mean nothing apart from the guide's inputs, so a change to those needs a new one

@@ -18,8 +18,6 @@ FORMAT = 1
 TABLES = ("metrics", "seeds", "comparisons")
 RESULTS = ("scores.parquet", *(f"{table}.csv" for table in TABLES))
 PAGES = ("notebook.ipynb", "notebook.html")
-REPORT_TITLE = "Which Histories Matter? A report"
-REPORT_PAGES = ("index.html", "index.md")
 _DRAFT, _READY, _REPLACED = ".whm-draft", ".whm-ready", ".whm-replaced"
 
 
@@ -106,21 +104,6 @@ def _check_free(folder: Path, names: Iterable[str]) -> None:
         ours = {"run.json", *RESULTS, *PAGES, *_listed(read_record(folder))}
     if taken := [name for name in names if name not in ours and (folder / name).exists()]:
         raise WhmError(f"{folder} holds a {taken[0]} that no run wrote. Choose another folder.")
-
-
-def check_report_free(results: Path) -> None:
-    for page in (results / name for name in REPORT_PAGES):
-        with contextlib.suppress(FileNotFoundError):
-            start = page.read_bytes()[:1000]  # a writer that was killed leaves it empty
-            if start and REPORT_TITLE.encode() not in start:
-                raise WhmError(f"The report would replace your own {page}. Choose another folder.")
-
-
-def remove_report(results: Path) -> None:
-    """An old report must not pass for that of newer runs."""
-    check_report_free(results)
-    for page in REPORT_PAGES:
-        (results / page).unlink(missing_ok=True)
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:

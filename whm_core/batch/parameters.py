@@ -106,7 +106,7 @@ class BeyondThePaper(Experiment, WithGuides, frozen=True):
 class GuidedRetrieval(BeyondThePaper, frozen=True):
     study, declared_in = "guided", "07_guided_retrieval"
     interval_horizon: Count
-    interval_k: Count
+    interval_k: Annotated[int, Field(ge=9, strict=True)]  # fewer paths have no 80% interval
     interval_queries: Count
     chronos: StrictBool
 

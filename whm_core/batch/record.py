@@ -44,7 +44,8 @@ class Run:
         self._edited = provenance.notebook_is_edited(parameters.notebook)
         self._commit = provenance.commit(modified=self._edited)
         self._figures: dict[str, tuple[str, dict[str, bytes]]] = {}
-        name = f"{parameters.study}_{parameters.dataset.lower()}"
+        self._shipped_as = None if self._edited else shipped_as(parameters)
+        name = Path(self._shipped_as or f"{parameters.study}_{parameters.dataset.lower()}").name
         self.folder = Path(parameters.output_dir or outputs_dir("manual") / name).expanduser()
         folders.check_free(self.folder, (*folders.RESULTS, *names))
 
@@ -65,7 +66,7 @@ class Run:
         record: dict[str, Any] = {
             "status": "finished",
             "parameters": self._parameters.model_dump(exclude={"output_dir"}),
-            "shipped_as": None if self._edited else shipped_as(self._parameters),
+            "shipped_as": self._shipped_as,
             "data": {"name": series.name, "origin": series.origin, "sha256": series.sha256},
             "commit": self._commit,
             "versions": provenance.versions(),

@@ -6,17 +6,18 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from whm_core.batch import folders
-from whm_core.batch.execute import NotebookFailed, execute, write_html
+from whm_core.batch import folders, report_pages
+from whm_core.batch.execute import NotebookFailed, execute
 from whm_core.batch.kernels import Kernels
 from whm_core.batch.locks import locked
+from whm_core.batch.notebook_html import write_html
 from whm_core.batch.plan import Job
 from whm_core.batch.shipped import notebook_path
 
 
 def run_jobs(jobs: Sequence[Job], results: Path) -> list[str]:
     """Carry on past a notebook that fails, and return a line about each that did."""
-    folders.check_report_free(results)
+    report_pages.check_report_free(results)
     for job in jobs:
         folders.check_free(results / job.name, (*folders.RESULTS, *folders.PAGES))
     report = notebook_path("10_report", jobs[0].file if jobs else None)
@@ -49,11 +50,11 @@ def _run_job(job: Job, folder: Path, kernels: Kernels) -> None:
             if not (draft / "run.json").exists():
                 raise NotebookFailed(job.notebook.stem, 0, "NoResult", "run.finish was not called")
         except NotebookFailed as failure:
-            folders.remove_report(folder.parent)
+            report_pages.remove_report(folder.parent)
             _keep_failure(failure, executed, folders.failure_folder(folder))
             raise
         write_html(executed, job.name)
-        folders.remove_report(folder.parent)
+        report_pages.remove_report(folder.parent)
         folders.move_in(draft, folder)
 
 
@@ -71,9 +72,9 @@ def build_report(
 ) -> None:
     print("Writing the report", file=sys.stderr, flush=True)
     with locked(results), tempfile.TemporaryDirectory() as scratch:
-        folders.remove_report(results)
+        report_pages.remove_report(results)
         try:
             execute(notebook, {"output_dir": str(results)}, Path(scratch, "report.ipynb"), kernels)
         except BaseException:
-            folders.remove_report(results)  # it may be half written
+            report_pages.remove_report(results)  # it may be half written
             raise

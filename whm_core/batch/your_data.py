@@ -69,7 +69,8 @@ class YourData(Parameters, frozen=True):
         """A name for the run's folder."""
         if self.file is None:
             return "synthetic"
-        return re.sub(r"[^\w-]+", "_", Path(self.file).name.partition(".")[0])[:80]
+        stem = Path(re.sub(r"(?i)\.(gz|bz2|xz|zip)$", "", self.file)).stem
+        return re.sub(r"[^\w-]+", "_", stem)[:80]
 
     @property
     def forecaster(self) -> dict[str, Any]:

@@ -22,13 +22,17 @@ MARKETS = ("SP500", "synthetic_market")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Benchmark:
+class Download:
     name: str
     paths: tuple[str, ...]  # under the data folder; a download is saved as the first
-    shape: tuple[int, int]
     credit: str
     url: str | None = None  # None for a part of a benchmark, which has no address of its own
     sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark(Download):
+    shape: tuple[int, int]
     values_sha256: str | None = None  # recognises the same numbers in another container
     clock: tuple[str, str] | None = None  # first time and step, for a file without a date column
 

@@ -1,4 +1,4 @@
-"""Finding a benchmark's file on this machine, or fetching it."""
+"""Finding a published file on this machine, or fetching it."""
 
 import os
 import warnings
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from whm_core.data.catalog import Benchmark
+from whm_core.data.catalog import Download
 from whm_core.errors import DataUnavailable
 
 
@@ -29,40 +29,40 @@ def offline() -> bool:
     return os.environ.get("WHM_OFFLINE") == "1"
 
 
-def local_file(benchmark: Benchmark) -> Path | None:
-    copies = (folder / path for folder in data_dirs() for path in benchmark.paths)
+def local_file(file: Download) -> Path | None:
+    copies = (folder / path for folder in data_dirs() for path in file.paths)
     return next((copy for copy in copies if copy.exists()), None)
 
 
-def find_or_download(benchmark: Benchmark) -> Path:
+def find_or_download(file: Download) -> Path:
     """A file that is already there is never replaced or deleted, whatever it holds."""
-    if found := local_file(benchmark):
+    if found := local_file(file):
         return found
-    by_hand = f"Put a copy at {data_dirs()[0] / benchmark.paths[0]}"
-    if benchmark.url is None:
+    by_hand = f"Put a copy at {data_dirs()[0] / file.paths[0]}"
+    if file.url is None:
         raise DataUnavailable(
-            f"{benchmark.name} was not found, and has no address of its own. {benchmark.credit}. "
+            f"{file.name} was not found, and has no address of its own. {file.credit}. "
             f"{by_hand}, with the date column first."
         )
     if offline():
         raise DataUnavailable(
-            f"{benchmark.name} was not found, and WHM_OFFLINE=1 forbids downloading it from "
-            f"{benchmark.url}. {by_hand}."
+            f"{file.name} was not found, and WHM_OFFLINE=1 forbids downloading it from "
+            f"{file.url}. {by_hand}."
         )
-    target = download_dir(benchmark.paths[0]) / benchmark.paths[0]
+    target = download_dir(file.paths[0]) / file.paths[0]
     with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
         import pooch
     try:
         pooch.retrieve(
-            benchmark.url,
-            f"sha256:{benchmark.sha256}",
+            file.url,
+            f"sha256:{file.sha256}",
             target.name,
             target.parent,
             progressbar=True,
         )
     except (OSError, ValueError) as error:  # pooch reports a wrong hash, with both, as ValueError
         raise DataUnavailable(
-            f"{benchmark.name} could not be downloaded from {benchmark.url}: {error}\n"
-            f"{by_hand} (SHA-256 {benchmark.sha256})."
+            f"{file.name} could not be downloaded from {file.url}: {error}\n"
+            f"{by_hand} (SHA-256 {file.sha256})."
         ) from None
     return target

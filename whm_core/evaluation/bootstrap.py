@@ -73,8 +73,8 @@ def paired_bootstrap(
     return Difference(difference[0], low, high, float(p_value), gain[0], gain_low, gain_high)
 
 
-def holm(p_values: np.ndarray, level: float = 0.025) -> np.ndarray:
+def holm(p_values: np.ndarray) -> np.ndarray:
     """Which tests of a family survive Holm's correction. One side of a 95% interval is 2.5%."""
     order = np.argsort(p_values)
-    passes = p_values[order] <= level / np.arange(len(order), 0, -1)
+    passes = p_values[order] <= 0.025 / np.arange(len(order), 0, -1)
     return np.logical_and.accumulate(passes)[np.argsort(order)]

@@ -1,4 +1,4 @@
-"""How methods are named: "method" or "method/variant" in code, and a label for readers."""
+"""Labels for readers. In code, a method is named "method" or "method/variant"."""
 
 import re
 
@@ -42,6 +42,25 @@ _LABELS = {
     "raft": "RAFT",
     "pfrp_encoder": "PFRP's encoder",
     "yours": "Your rule",
+}
+METRIC_LABELS = {
+    "analog_mse": "AnalogFutureMSE",
+    "forecast_mse": "ForecastMSE",
+    "mse": "MSE",
+    "mae": "MAE",
+    "ndcg": "NDCG",
+    "oracle_recall": "OracleRecall",
+    "analog_mse_seed_std": "std",
+    "analog_mse_seed_cv_percent": "CV %",
+    "pool_coverage": "coverage",
+    "stationarity": "stationarity",
+    "terminal_mae": "TerminalMAE",
+    "validation_mse": "validation MSE",
+    "shrinkage_factor": "shrinkage factor",
+    "pinball": "pinball",
+    "crps": "CRPS",
+    "coverage_80": "80% coverage",
+    "range_coverage": "range coverage",
 }
 
 

@@ -6,6 +6,7 @@ from whm_core.evaluation.comparisons import select
 
 CANDIDATE_PAIR = ("pattern", "prior")
 QUERY_PAIR = ("shuffled", "learned")
+DRAW = " draw "  # fresh series are named by their generator, this, and a number
 _REGIMES = {
     (False, False): "unresolved",
     (True, False): "candidate-global",
@@ -45,12 +46,12 @@ def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.Da
 
 
 def truth_check(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """How often each rule finds each kind of evidence, over draws named "<generator> draw <n>"."""
+    """How often each rule finds each kind of evidence, over each generator's draws."""
     columns = {}
     for scheme in ("paper", "robust"):
         rows = diagnose_regimes(comparisons, scheme)
-        rows = rows[(rows["horizon"] == "mean") & rows["dataset"].str.contains(" draw ")]
-        draws = rows.groupby(rows["dataset"].str.replace(r" draw \d+", "", regex=True))
+        rows = rows[(rows["horizon"] == "mean") & rows["dataset"].str.contains(DRAW)]
+        draws = rows.groupby(rows["dataset"].str.replace(rf"{DRAW}\d+", "", regex=True))
         for kind, heading in (("query", "Query-specific"), ("candidate", "Candidate-level")):
             found = draws[f"{kind}_found"]
             tally = found.sum().astype(str) + " of " + found.size().astype(str)

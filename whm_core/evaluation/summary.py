@@ -1,9 +1,31 @@
 """From per-query scores to the tables that a run leaves."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 KEYS = ["dataset", "horizon", "method", "variant"]
 _NOT_METRICS = [*KEYS, "seed", "queries", "channel", "time"]
+
+
+def labelled_scores(
+    dataset: str, horizon: int, name: str, seed: int, queries: str, scores: Mapping[str, Any]
+) -> pd.DataFrame:
+    """`scores` has each query's `channel`, `time` and metrics. `queries` is a digest of them."""
+    labels = _labels(dataset, horizon, name) | {"seed": seed, "queries": queries}
+    return pd.DataFrame({**labels, **scores})
+
+
+def fact_rows(dataset: str, horizon: object, name: str, facts: Mapping[str, float]) -> pd.DataFrame:
+    """Rows for `metrics.csv` that are no mean over queries, such as a timing."""
+    columns = {"metric": list(facts), "value": list(facts.values())}
+    return pd.DataFrame(_labels(dataset, horizon, name) | columns)
+
+
+def _labels(dataset: str, horizon: object, name: str) -> dict[str, Any]:
+    method, _, variant = name.partition("/")
+    return dict(zip(KEYS, (dataset, horizon, method, variant), strict=True))
 
 
 def per_seed(scores: pd.DataFrame) -> pd.DataFrame:

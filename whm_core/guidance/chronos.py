@@ -3,12 +3,15 @@
 import functools
 import warnings
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from whm_core.errors import WhmError
+from whm_core.fingerprint import digest
+from whm_core.training import weights_of
 
 MODEL = "amazon/chronos-bolt-small"
 
@@ -26,6 +29,13 @@ def load_chronos(model: str) -> Any:
         ) from None
     transformers.utils.logging.disable_progress_bar()
     return chronos.ChronosBoltPipeline.from_pretrained(model, device_map="cpu")
+
+
+@functools.cache
+def chronos_fingerprint() -> str:
+    """For cache keys, since a model's name tells neither its revision nor what runs it."""
+    versions = [metadata.version(name) for name in ("chronos-forecasting", "transformers", "torch")]
+    return digest((weights_of(load_chronos(MODEL).model), versions))
 
 
 def chronos_quantiles(past: np.ndarray, horizon: int, model: str = MODEL) -> np.ndarray:

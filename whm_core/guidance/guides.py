@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
 from whm_core.stepping import Lesson
+from whm_core.threads import one_thread
 from whm_core.training import Hardware, Schedule, restored, seeded, train, weights_of
-from whm_core.workers import one_thread
 
 _WIDTH = 256
 _BATCH = 256

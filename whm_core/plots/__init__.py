@@ -1,1 +1,1 @@
-"""Figures. Each function draws on the axes that it is given."""
+"""Figures. A `plot_` function draws on given axes, and a `_figure` function makes its own."""

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from whm_core.evaluation.comparisons import select
-from whm_core.evaluation.names import label
+from whm_core.evaluation.names import METRIC_LABELS, label
 from whm_core.plots.style import colour, logarithmic_x, panels
 
 
@@ -32,9 +32,7 @@ def gains_figure(
     for ax, (horizon, part) in zip(axes, horizons, strict=True):
         plot_gains(ax, part)
         ax.set_title(f"{part['dataset'].iloc[0]}, H = {horizon}")
-    measure = {"analog_mse": "AnalogFutureMSE", "forecast_mse": "ForecastMSE", "mse": "MSE"}.get(
-        metric, metric
-    )
+    measure = METRIC_LABELS.get(metric, metric)
     text = f"{measure} as a multiple of {label(baseline)}'s, with 95% intervals (left is better)"
     figure.supxlabel(text, size="medium")
     return figure

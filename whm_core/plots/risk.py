@@ -15,7 +15,7 @@ from whm_core.protocol.windows import Windows
 
 def plot_fan(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
     """One query's 80% interval and median, and what happened."""
-    paths = neighbours.futures if neighbours.paths is None else neighbours.paths
+    paths = neighbours.forecasts
     low, median, high = quantiles(np.sort(paths, axis=1), np.array([0.1, 0.5, 0.9]))[0]
     ahead, past = np.arange(len(median)), query.past[0] - query.past[0, -1]
     ax.fill_between(ahead, low, high, color=colour(name), alpha=0.25, linewidth=0)

@@ -41,13 +41,15 @@ class Neighbours:
 
     memory: Windows
     index: np.ndarray  # (queries, k) rows of `memory`
-    paths: np.ndarray | None = (
-        None  # (queries, k, horizon), if it forecasts with other than futures
-    )
+    paths: np.ndarray | None = None  # (queries, k, horizon), in place of futures as a forecast
 
     @property
     def futures(self) -> np.ndarray:
         return self.memory.future[self.index]
+
+    @property
+    def forecasts(self) -> np.ndarray:
+        return self.futures if self.paths is None else self.paths
 
 
 Retrieve = Callable[[Queries], Neighbours]

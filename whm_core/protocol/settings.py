@@ -49,8 +49,18 @@ class Settings:
         """The ends of the first memory, of training, of validation, and of the held-out rows."""
         train, validation = self.split or (int(0.7 * rows), int(0.8 * rows))
         if self.holdout == "validation":
-            train, validation, rows = train * train // validation, train, validation
+            train, validation, rows = before_the_test(train, validation)
         return int(0.6 * train), train, validation, rows
+
+
+def before_the_test(train: int, validation: int) -> tuple[int, int, int]:
+    """The ends of three parts of the rows before the test rows. The last is the validation rows."""
+    return train * train // validation, train, validation
+
+
+def validation_name(dataset: str) -> str:
+    """Under a name of its own, a trial on validation rows is never set beside a test figure."""
+    return f"{dataset.lower()}_validation"
 
 
 _ELECTRICITY = {"stride": 24, "sampling_seed": 3303, "max_channels": 32}

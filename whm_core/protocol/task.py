@@ -11,7 +11,7 @@ from whm_core.errors import WhmError
 from whm_core.protocol.context import RobustScaler, context_features
 from whm_core.protocol.retriever import History, Phase
 from whm_core.protocol.sampling import sample_balanced, sample_uniform
-from whm_core.protocol.settings import Settings
+from whm_core.protocol.settings import Settings, validation_name
 from whm_core.protocol.windows import EPSILON, Queries, Windows, futures, pasts
 
 SET_NAMES = tuple(
@@ -110,8 +110,7 @@ def make_task(series: Series, settings: Settings) -> Task:
         mean_future=mean_future(np.concatenate([asked[1], asked[3]])),
     )
     return Task(
-        # Under a name of its own, a trial on validation rows is never set beside a test figure.
-        dataset=series.name if settings.holdout == "test" else f"{series.name.lower()}_validation",
+        dataset=series.name if settings.holdout == "test" else validation_name(series.name),
         variant=settings.variant,
         channels=channels,
         history=history,

@@ -14,8 +14,8 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from PIL import Image as Pixels
 
-from whm_core.batch.folders import REPORT_TITLE, check_report_free
 from whm_core.batch.record import render
+from whm_core.batch.report_pages import REPORT_TITLE, check_report_free
 from whm_core.studies.display import formatted
 
 

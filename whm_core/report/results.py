@@ -32,6 +32,10 @@ class StoredRun:
         return self.record["parameters"]["notebook"]
 
     @property
+    def seeds(self) -> int:
+        return len(self.record["parameters"].get("seeds", ()))
+
+    @property
     def standing(self) -> str:
         """Only a run of "paper" standing may be judged against the paper."""
         if (origin := self.record["data"]["origin"]) not in ("published", "snapshot"):
@@ -64,9 +68,13 @@ class Results:
         )
 
     def judged(self, name: str) -> pd.DataFrame:
-        """The "metrics" or "comparisons" from the paper's settings on the published data."""
-        tables = [run.table(name) for run in self.runs if run.standing == "paper"]
-        return _stack(name, tables).drop_duplicates()
+        """The "metrics" or "comparisons" from the paper's settings on the published data.
+
+        Where runs overlap, the one with the most seeds speaks.
+        """
+        runs = sorted(self.runs, key=lambda run: -run.seeds)
+        tables = [run.table(name) for run in runs if run.standing == "paper"]
+        return _stack(name, tables).drop_duplicates(_IDENTITY[name])
 
     def shown(self, name: str, *notebooks: str) -> pd.DataFrame:
         """The "metrics" or "comparisons" of all runs, or of some notebooks' runs.
@@ -75,10 +83,11 @@ class Results:
         not, or that is a cheaper stand-in for a published result, is shown under its own name.
         """
         tables, shared = [], _stack("metrics", [])
-        for run in sorted(self.runs, key=lambda run: run.standing != "paper"):
+        for run in sorted(self.runs, key=lambda run: (run.standing != "paper", -run.seeds)):
             metrics = run.table("metrics")
             table = metrics if name == "metrics" else run.table(name)
-            overlap = metrics.merge(shared, on=_IDENTITY["metrics"]).query("metric == 'analog_mse'")
+            overlap = metrics.merge(shared, on=_IDENTITY["metrics"])
+            overlap = overlap[overlap["metric"].isin(["analog_mse", "mse"])]
             agrees = np.allclose(overlap["value_x"], overlap["value_y"], rtol=1e-6)
             if agrees and run.standing not in ("reduced", "unverified data"):
                 shared = _stack("metrics", [shared, metrics])

@@ -14,8 +14,8 @@ from whm_core.retrieval.pattern import pattern_pool, rerank
 from whm_core.retrieval.prior import prior_distance
 from whm_core.retrieval.reranker import Supervision, score_lists, train_reranker
 from whm_core.retrieval.search import Pool
+from whm_core.threads import one_thread
 from whm_core.training import Hardware, Schedule
-from whm_core.workers import one_thread
 
 
 def shuffled_order(channel: np.ndarray, how: str, rng: np.random.Generator) -> np.ndarray:

@@ -18,6 +18,11 @@ class Pool:
     index: np.ndarray  # (queries, size) rows of the memory
     score: np.ndarray
 
+    def take(self, places: np.ndarray) -> "Pool":
+        return Pool(
+            *(np.take_along_axis(part, places, axis=1) for part in (self.index, self.score))
+        )
+
     def best(self, score: np.ndarray, k: int) -> np.ndarray:
         """The memory rows of the k candidates that another score ranks highest."""
         best = np.empty((len(score), k), self.index.dtype)

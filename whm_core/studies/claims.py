@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from whm_core.evaluation.comparisons import select
-from whm_core.evaluation.names import full_names, label
+from whm_core.evaluation.names import METRIC_LABELS, full_names, label
 from whm_core.evaluation.regimes import diagnose_regimes
 from whm_core.evaluation.summary import KEYS
-from whm_core.studies.columns import METRIC_LABELS
-from whm_core.studies.published import HORIZONS, PFRP_HORIZONS, claims, published
+from whm_core.studies.pfrp.target import PFRP_HORIZONS
+from whm_core.studies.published import HORIZONS, claims, published
 
 _OUTCOMES: dict[str, Callable[[Any], bool]] = {
     "better": lambda row: row.gain_percent > 0,

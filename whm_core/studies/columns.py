@@ -9,25 +9,6 @@ from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.names import full_names, label
 
 TASK = ["dataset", "horizon"]
-METRIC_LABELS = {
-    "analog_mse": "AnalogFutureMSE",
-    "forecast_mse": "ForecastMSE",
-    "mse": "MSE",
-    "mae": "MAE",
-    "ndcg": "NDCG",
-    "oracle_recall": "OracleRecall",
-    "analog_mse_seed_std": "std",
-    "analog_mse_seed_cv_percent": "CV %",
-    "pool_coverage": "coverage",
-    "stationarity": "stationarity",
-    "terminal_mae": "TerminalMAE",
-    "validation_mse": "validation MSE",
-    "shrinkage_factor": "shrinkage factor",
-    "pinball": "pinball",
-    "crps": "CRPS",
-    "coverage_80": "80% coverage",
-    "range_coverage": "range coverage",
-}
 
 
 def values(metrics: pd.DataFrame, name: str, metric: str = "analog_mse") -> pd.Series:
@@ -50,8 +31,12 @@ def pair_label(pair: tuple[str, str]) -> str:
 def gains(
     comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
 ) -> pd.DataFrame:
+    return gain_columns(pair_rows(comparisons, pair, scheme, metric))
+
+
+def gain_columns(rows: pd.DataFrame) -> pd.DataFrame:
     columns = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
-    return pair_rows(comparisons, pair, scheme, metric)[list(columns)].rename(columns=columns)
+    return rows[list(columns)].rename(columns=columns)
 
 
 def ranked(by_method: dict[str, pd.DataFrame], column: Hashable) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from whm_core.data.series import Series
 from whm_core.evaluation import metrics
+from whm_core.evaluation.summary import labelled_scores
 from whm_core.fingerprint import digest
 from whm_core.protocol.asking import retrieve
 from whm_core.protocol.retriever import Neighbours, Retriever
@@ -60,25 +61,18 @@ def queries_fingerprint(task: Task) -> str:
 
 
 def score_table(task: Task, name: str, seed: int, scores: dict[str, np.ndarray]) -> pd.DataFrame:
-    queries = task.queries
     method, _, variant = name.partition("/")
-    labels = {
-        "dataset": task.dataset,
-        "horizon": task.settings.horizon,
-        "method": method,
-        "variant": "_".join(filter(None, [task.variant, variant])),
-        "seed": seed,
-        "queries": queries_fingerprint(task),
-        "channel": queries.channel.astype(np.int32),
-        "time": queries.time,
-    }
-    return pd.DataFrame(labels | {key: value.astype(np.float32) for key, value in scores.items()})
+    name = f"{method}/{'_'.join(filter(None, [task.variant, variant]))}"
+    columns = {"channel": task.queries.channel.astype(np.int32), "time": task.queries.time}
+    columns |= {key: value.astype(np.float32) for key, value in scores.items()}
+    horizon = task.settings.horizon
+    return labelled_scores(task.dataset, horizon, name, seed, queries_fingerprint(task), columns)
 
 
 def score_neighbours(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    futures, truth = neighbours.futures, task.queries.future
-    paths = futures if neighbours.paths is None else neighbours.paths
-    scores = {"analog_mse": metrics.analog_mse(futures, truth), **metrics.path_scores(paths, truth)}
+    truth = task.queries.future
+    scores = {"analog_mse": metrics.analog_mse(neighbours.futures, truth)}
+    scores |= metrics.path_scores(neighbours.forecasts, truth)
     if neighbours.memory is not task.history.memory:
         return scores
     pool = pattern_pool(task.queries, neighbours.memory, task.settings)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from whm_core.evaluation.names import full_names, label
+from whm_core.evaluation.names import METRIC_LABELS, full_names, label
 from whm_core.studies.columns import gains, ranked, values
 from whm_core.studies.published import published
 
@@ -71,7 +71,7 @@ def interval_scores(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: st
     scored = metrics[metrics["metric"] == "pinball"]
     names = full_names(scored)
     wanted = names[names.str.contains(f"/{WIDE}") | names.isin(CHRONOS)].unique()
-    measures = {"pinball": "pinball", "crps": "CRPS", "coverage_80": "80% coverage"}
+    measures = {metric: METRIC_LABELS[metric] for metric in ("pinball", "crps", "coverage_80")}
     measures |= {"query_ms": "ms a query", "fit_seconds": "fit (s)"}
     rows = {
         label(name): pd.DataFrame(

@@ -14,13 +14,15 @@ from whm_core.retrieval.saraf import SarafMatched
 from whm_core.training import Schedule
 
 
+def paper_learned(*, max_epochs: int, precision: str, select_k: int | None = None) -> Learned:
+    return Learned(schedule=Schedule(max_epochs=max_epochs), precision=precision, select_k=select_k)
+
+
 def paper_methods(
     *names: str, max_epochs: int = 30, precision: str = "auto", select_k: int | None = None
 ) -> dict[str, Retriever]:
     """The named retrievers, or all of them."""
-    learned = Learned(
-        schedule=Schedule(max_epochs=max_epochs), precision=precision, select_k=select_k
-    )
+    learned = paper_learned(max_epochs=max_epochs, precision=precision, select_k=select_k)
     methods: dict[str, Retriever] = {
         "pattern": Pattern(),
         "prior": CandidatePrior(),

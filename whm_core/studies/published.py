@@ -7,7 +7,6 @@ import pandas as pd
 import yaml
 
 HORIZONS = ("24", "48", "96")
-PFRP_HORIZONS = (96, 192, 336, 720)
 
 
 def read_table(path: Path) -> pd.DataFrame:

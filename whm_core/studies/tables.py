@@ -6,17 +6,9 @@ import numpy as np
 import pandas as pd
 
 from whm_core.evaluation.bootstrap import holm
-from whm_core.evaluation.names import full_names, label
+from whm_core.evaluation.names import METRIC_LABELS, full_names, label
 from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
-from whm_core.studies.columns import (
-    METRIC_LABELS,
-    TASK,
-    gains,
-    pair_label,
-    pair_rows,
-    ranked,
-    values,
-)
+from whm_core.studies.columns import TASK, gains, pair_label, pair_rows, ranked, values
 from whm_core.studies.published import HORIZONS, claims, published
 
 CONTROLS = ("pattern", "prior", "learned", "shuffled")

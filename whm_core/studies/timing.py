@@ -11,6 +11,7 @@ import pandas as pd
 
 from whm_core.cache import Arrays, cached, empty_cache, no_cache
 from whm_core.evaluation import metrics
+from whm_core.evaluation.summary import fact_rows
 from whm_core.guidance.chronos import MODEL, chronos_quantiles, load_chronos
 from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.asking import ask
@@ -19,6 +20,8 @@ from whm_core.protocol.task import Task
 from whm_core.studies.experiment import score_neighbours, score_table
 from whm_core.training import Hardware
 from whm_core.workers import run_units
+
+Timed = tuple[pd.DataFrame, pd.DataFrame]
 
 
 def race(
@@ -29,21 +32,15 @@ def race(
     *,
     seed: int,
     jobs: int | None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> Timed:
     """Score and time Scenarios, and Chronos-Bolt with each length of context, on one core each.
 
     Returns per-query scores, and the timings as rows for `metrics.csv`, in processor time.
     """
     units = [partial(_timed_chronos, task, steps) for steps in sorted(contexts, reverse=True)]
     units.insert(1, partial(_timed_scenarios, task, name, scenarios, seed))
-    finished = run_units(units, jobs=jobs, label="Timing")
-    timings = [
-        scores.iloc[0][["dataset", "horizon", "method", "variant"]].to_dict()
-        | {"metric": what, "value": value}
-        for scores, costs in finished
-        for what, value in costs.items()
-    ]
-    return pd.concat([scores for scores, _ in finished]), pd.DataFrame(timings)
+    scores, timings = zip(*run_units(units, jobs=jobs, label="Timing"), strict=True)
+    return pd.concat(scores), pd.concat(timings)
 
 
 def fit_seconds(retriever: Retriever, history: History, seed: int) -> float:
@@ -59,9 +56,7 @@ def _fit_cost(scenarios: Scenarios, history: History, seed: int, *machine: objec
     return {"seconds": fit_seconds(scenarios, history, seed)}
 
 
-def _timed_scenarios(
-    task: Task, name: str, scenarios: Scenarios, seed: int
-) -> tuple[pd.DataFrame, dict]:
+def _timed_scenarios(task: Task, name: str, scenarios: Scenarios, seed: int) -> Timed:
     """A fit is timed once on each machine, so that a repeated run trains nothing."""
     with nullcontext() if scenarios.guide is None else no_cache():  # no key covers a user's code
         cost = _fit_cost(scenarios, task.history, seed, platform.node(), Hardware.detect())
@@ -69,10 +64,10 @@ def _timed_scenarios(
     started = time.process_time()
     neighbours = ask(scenarios, fitted, task)
     costs = {"fit_seconds": float(cost["seconds"]), "query_ms": _each(started, task)}
-    return score_table(task, name, seed, score_neighbours(task, neighbours)), costs
+    return _timed(task, name, seed, score_neighbours(task, neighbours), costs)
 
 
-def _timed_chronos(task: Task, steps: int) -> tuple[pd.DataFrame, dict]:
+def _timed_chronos(task: Task, steps: int) -> Timed:
     load_chronos(MODEL)
     started, truth = time.process_time(), task.queries.future
     quantiles = chronos_quantiles(task.ask(steps).past, task.settings.horizon)
@@ -81,7 +76,14 @@ def _timed_chronos(task: Task, steps: int) -> tuple[pd.DataFrame, dict]:
         "pinball": metrics.pinball(quantiles, truth),
         "coverage_80": metrics.coverage(np.sort(quantiles, axis=1), truth, 0.1),
     }
-    return score_table(task, f"chronos/{steps}_steps", 0, scores), costs
+    return _timed(task, f"chronos/{steps}_steps", 0, scores, costs)
+
+
+def _timed(
+    task: Task, name: str, seed: int, scores: dict[str, np.ndarray], costs: dict[str, float]
+) -> Timed:
+    timings = fact_rows(task.dataset, task.settings.horizon, name, costs)
+    return score_table(task, name, seed, scores), timings
 
 
 def _each(started: float, task: Task) -> float:

@@ -5,16 +5,15 @@ import re
 
 import pandas as pd
 
-from whm_core.data.catalog import Benchmark
+from whm_core.data.catalog import Download
 from whm_core.data.download import find_or_download
 from whm_core.data.prices.clean import FIRST_DAY, INDEX, LAST_DAY, SPY
 from whm_core.data.prices.files import read_columns
 from whm_core.errors import WhmError
 
-MEMBERS = Benchmark(
+MEMBERS = Download(
     name="The list of S&P 500 members",
     paths=("finance/constituents.csv",),
-    shape=(0, 0),  # unused: the list is known by its hash alone
     credit="Members in August 2026 (datasets/s-and-p-500-companies, PDDL)",
     url="https://raw.githubusercontent.com/datasets/s-and-p-500-companies/"
     "56509dd80619e4d8e1410c2260d68ddd3eab6068/data/constituents.csv",

@@ -15,7 +15,7 @@ from whm_core.protocol.windows import Queries, Windows
 from whm_core.retrieval.learned import Learned
 from whm_core.retrieval.network import PairFeatures
 from whm_core.retrieval.pattern import pattern_pool
-from whm_core.retrieval.search import Pool, top
+from whm_core.retrieval.search import top
 from whm_core.studies.experiment import score_table
 from whm_core.studies.finance.networks import fit_and_forecast
 from whm_core.studies.finance.retrievers import SAMPLE
@@ -99,9 +99,7 @@ def _aggregate(task: Task, learned: Learned, seed: int) -> pd.DataFrame:
         places = top(
             learned.score(networks[network], history, queries, memory, pool), task.settings.k
         )
-        best = Pool(
-            *(np.take_along_axis(part, places, axis=1) for part in (pool.index, pool.score))
-        )
+        best = pool.take(places)
         features = PairFeatures(learned.lists(history, queries, memory, best), "cpu", reused=False)
         return np.dstack(
             [features[torch.arange(len(queries))], _PERCENT * memory.future[best.index]]

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from whm_core.cache import Arrays, cached
 from whm_core.stepping import Lesson
 from whm_core.studies.backbones import DLinear, ITransformer, PatchTST, mlp
+from whm_core.threads import one_thread
 from whm_core.training import Hardware, Schedule, restored, select_and_refit
-from whm_core.workers import one_thread
 
 Examples = tuple[np.ndarray, np.ndarray]  # inputs and futures, in percent
 

@@ -14,7 +14,7 @@ YEAR = 250  # trading days
 
 
 def risk_scores(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray]:
-    return _path_risk(neighbours.futures if neighbours.paths is None else neighbours.paths, task)
+    return _path_risk(neighbours.forecasts, task)
 
 
 def _path_risk(paths: np.ndarray, task: Task) -> dict[str, np.ndarray]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from whm_core.evaluation.names import full_names, label
+from whm_core.evaluation.names import METRIC_LABELS, full_names, label
 from whm_core.protocol.task import Task
-from whm_core.studies.columns import METRIC_LABELS, TASK, gains, ranked, values
+from whm_core.studies.columns import TASK, gains, ranked, values
 from whm_core.studies.experiment import queries_fingerprint
 from whm_core.studies.published import published
 
@@ -40,9 +40,7 @@ def _in_six_decimals(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def by_method(
-    metrics: pd.DataFrame, names: Sequence[str], measures: Sequence[str] = ("forecast_mse",)
-) -> pd.DataFrame:
+def by_method(metrics: pd.DataFrame, names: Sequence[str], measures: Sequence[str]) -> pd.DataFrame:
     """A row for each task and method, lowest ForecastMSE first, beside any published figure."""
     paper, rows = published(), {}
     for name in names:

@@ -16,8 +16,8 @@ from whm_core.studies.pfrp.learning import Feed, learn
 from whm_core.studies.pfrp.recipes import Recipe
 from whm_core.studies.pfrp.target import LOOKBACK, Target
 from whm_core.studies.timesnet import TimesNet
+from whm_core.threads import one_thread
 from whm_core.training import Hardware, restored
-from whm_core.workers import one_thread
 
 _BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "dlinear": DLinear,

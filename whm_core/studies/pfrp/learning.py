@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whm_core.stepping import Lesson
+from whm_core.stepping import Lesson, can_replay
 from whm_core.studies.pfrp.target import LOOKBACK, Part, Target
 from whm_core.training import Schedule, epochs_of, seeded, train, weights_of
 
@@ -47,13 +47,12 @@ def learn(
     truth = target.futures(horizon)[target.windows("validation", horizon)]
     with seeded(seed):
         model = build().to(feed.device)
-        replayable = all(getattr(part, "replayable", True) for part in model.modules())
-        lesson = Lesson(len(target.windows("train", horizon)), feed.loss, replayable)
-        errors = train(
+        lesson = Lesson(len(target.windows("train", horizon)), feed.loss, can_replay(model))
+        train(
             model,
             epochs_of(model, [lesson], schedule),
             schedule,
             validate=lambda: float(np.square(feed.run(model, "validation") - truth).mean()),
             rate_factor=lambda epoch: 0.5 ** max(0, epoch - 1),
         )
-    return {"weights": weights_of(model), "errors": errors}
+    return {"weights": weights_of(model)}

@@ -1,11 +1,7 @@
 """Retrieving from the bank: once for each window, since nothing that ranks it is still learning."""
 
-from collections.abc import Callable
-
 import numpy as np
-import torch
 
-from whm_core.errors import WhmError
 from whm_core.protocol.context import RobustScaler, context_features
 from whm_core.retrieval.learned import Learned
 from whm_core.retrieval.network import Lists
@@ -13,51 +9,12 @@ from whm_core.retrieval.pattern import pattern_keys
 from whm_core.retrieval.reranker import score_lists
 from whm_core.retrieval.search import Pool, top
 from whm_core.studies.pfrp.bank import Bank
+from whm_core.studies.pfrp.dtw import dtw_table
+from whm_core.studies.pfrp.entries import Likeness, best_entries, by_cosine
 from whm_core.studies.pfrp.recipes import Design
 from whm_core.studies.pfrp.target import BANK_HORIZON, LOOKBACK, Target, z_scores
 from whm_core.studies.pfrp.tasks import as_task
 from whm_core.training import Hardware
-
-Likeness = Callable[[np.ndarray], np.ndarray]  # from windows to their scores against each entry
-
-
-def overlaps(windows: np.ndarray, entries: np.ndarray, horizon: int, span: int) -> np.ndarray:
-    """Whether an entry, with `span` steps of future, shares a row with a window's future."""
-    return (entries < windows + LOOKBACK + horizon) & (entries + span > windows)
-
-
-def best_entries(
-    likeness: Likeness,
-    target: Target,
-    entries: np.ndarray,
-    horizon: int,
-    count: int,
-    span: int | None,
-) -> Pool:
-    """For every window. With a `span`, a training window gets no entry that overlaps its future.
-
-    Entries lie in the training rows, so none can overlap a later part's futures.
-    """
-    total, training = len(target.futures(horizon)), len(target.windows("train", horizon))
-    pool = Pool(np.empty((total, count), np.int32), np.empty((total, count), np.float32))
-    for windows in np.array_split(np.arange(total), 1 + total * len(entries) // 2**20):
-        scores = likeness(windows).astype(np.float32)
-        if span and windows[0] < training:
-            masked = overlaps(windows[:, None], entries, horizon, span)
-            scores[masked & (windows[:, None] < training)] = -np.inf
-        if count > len(entries) or np.isneginf(scores).sum(axis=1).max() > len(entries) - count:
-            raise WhmError(
-                f"A window of {target.name} has fewer than {count} of the {len(entries)} entries "
-                "to retrieve from. Raise bank_size, or lower top_k."
-            )
-        pool.index[windows] = columns = top(scores, count)
-        pool.score[windows] = np.take_along_axis(scores, columns, axis=1)
-    return pool
-
-
-def by_cosine(keys: np.ndarray, entries: np.ndarray) -> Likeness:
-    known = keys[entries].astype(float).T
-    return lambda windows: keys[windows] @ known
 
 
 def look_up(
@@ -87,30 +44,9 @@ def _likeness(target: Target, bank: Bank, design: Design) -> Likeness:
         return closeness
     if design.retrieval == "dtw":
         scaled = z_scores(target.pasts)
-        return lambda windows: 1 / (1 + dtw(scaled[windows], scaled[bank.windows]) / LOOKBACK)
+        distance = dtw_table(scaled, scaled[bank.windows], Hardware.detect().device)["distance"]
+        return lambda windows: 1 / (1 + distance[windows] / LOOKBACK)
     return by_cosine(pattern_keys(target.pasts), bank.windows)
-
-
-@torch.inference_mode()
-def dtw(asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The least summed squared gap over all warpings, for each pair, by anti-diagonals."""
-    device, steps = Hardware.detect().device, asked.shape[1]
-    backwards = torch.tensor(known.T, device=device).flip(0)[:, None]
-    rows = max(1, (2**20 if device == "cuda" else 2**11) // len(known))
-    distances = []
-    for part in torch.tensor(asked.T, device=device)[:, :, None].split(rows, dim=1):
-        shape = steps + 1, part.shape[1], len(known)
-        older, old = (torch.full(shape, torch.inf, device=device) for _ in range(2))
-        older[0] = 0
-        for diagonal in range(2 * steps - 1):
-            low, high = max(0, diagonal - steps + 1), min(diagonal + 1, steps)
-            shift = steps - 1 - diagonal
-            cost = (part[low:high] - backwards[low + shift : high + shift]).square_()
-            cost += older[low:high].minimum(old[low:high]).minimum(old[low + 1 : high + 1])
-            older[low], older[low + 1 : high + 1] = torch.inf, cost
-            older, old = old, older
-        distances.append(old[steps].cpu())
-    return torch.cat(distances).numpy()
 
 
 def _rerank(
@@ -129,5 +65,4 @@ def _rerank(
         similarity=pool.score,
     )
     scores = score_lists(weights, lists, Hardware.detect().device)
-    places = top(scores, k)
-    return Pool(*(np.take_along_axis(part, places, axis=1) for part in (pool.index, scores)))
+    return Pool(pool.index, scores).take(top(scores, k))

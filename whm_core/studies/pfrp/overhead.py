@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 import torch
 
+from whm_core.evaluation.summary import fact_rows
 from whm_core.retrieval.search import Pool
 from whm_core.stepping import Lesson, Stepper
+from whm_core.studies.pfrp.cookbook import Cookbook
 from whm_core.studies.pfrp.encoder import encoder_network
 from whm_core.studies.pfrp.forecaster import Given, network
 from whm_core.studies.pfrp.learning import Feed
-from whm_core.studies.pfrp.recipes import Cookbook, Recipe
+from whm_core.studies.pfrp.recipes import Recipe
 from whm_core.studies.pfrp.target import LOOKBACK, Target
+from whm_core.threads import one_thread
 from whm_core.training import seeded
-from whm_core.workers import one_thread
 
 
 def overhead(
     target: Target, horizon: int, backbones: Sequence[str], cookbook: Cookbook
-) -> pd.DataFrame:
+) -> list[pd.DataFrame]:
     """Rows for `metrics.csv`: MiB of parameters, and a training step's time on one core."""
     rows = []
     for backbone in (name for name in backbones if name != "chronos"):
@@ -28,12 +30,8 @@ def overhead(
             recipe = cookbook.recipe(f"{backbone}/{variant}", target, horizon)
             with one_thread(), seeded(0):
                 costs = _costs(target, horizon, recipe)
-            rows += [
-                (target.name, str(horizon), backbone, variant, *cost) for cost in costs.items()
-            ]
-    return pd.DataFrame(
-        rows, columns=["dataset", "horizon", "method", "variant", "metric", "value"]
-    )
+            rows.append(fact_rows(target.name, str(horizon), f"{backbone}/{variant}", costs))
+    return rows
 
 
 def _costs(target: Target, horizon: int, recipe: Recipe) -> dict[str, float]:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
 from whm_core.retrieval.pattern import pattern_keys
+from whm_core.studies.pfrp.entries import best_entries, by_cosine
 from whm_core.studies.pfrp.learning import Feed, learn
-from whm_core.studies.pfrp.lookup import best_entries, by_cosine
 from whm_core.studies.pfrp.target import LOOKBACK, Target
 from whm_core.training import Hardware, Schedule, restored
 

@@ -14,7 +14,7 @@ from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.retriever import History
 from whm_core.protocol.windows import Queries, pasts
 from whm_core.studies.pfrp import raft
-from whm_core.studies.pfrp.recipes import Cookbook
+from whm_core.studies.pfrp.cookbook import Cookbook
 from whm_core.studies.pfrp.scoring import window_scores
 from whm_core.studies.pfrp.target import LOOKBACK, Part, Target
 from whm_core.studies.pfrp.tasks import as_task

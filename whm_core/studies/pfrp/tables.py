@@ -5,7 +5,7 @@ import pandas as pd
 
 from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.names import full_names, label
-from whm_core.studies.columns import gains, ranked, values
+from whm_core.studies.columns import gain_columns, gains, ranked, values
 from whm_core.studies.published import published
 
 BACKBONES = ("sparsetsf", "dlinear", "patchtst", "timesnet", "chronos")
@@ -13,7 +13,6 @@ VARIANTS = {"alone": "", "+ PFRP as released": "pfrp_as_released", "+ PFRP": "pf
 OURS = ("scenarios", "guide", "guide/level_free", "guide/averaged")
 ENCODER = "pfrp_encoder/common"
 RETRIEVERS = ("pattern/common", "learned/common", "guided/common", "pfrp_encoder/common_anchored")
-_INTERVAL = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
 
 
 def named(backbone: str, variant: str) -> str:
@@ -40,9 +39,7 @@ def _paper(metric: str = "mse") -> pd.Series:
 
 def _gain(comparisons: pd.DataFrame, scheme: str, **pair: str) -> pd.DataFrame:
     rows = select(comparisons, horizon="mean", scheme=scheme, metric="mse", **pair)
-    return rows.set_index(["dataset", "baseline", "method"])[list(_INTERVAL)].rename(
-        columns=_INTERVAL
-    )
+    return gain_columns(rows.set_index(["dataset", "baseline", "method"]))
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
