@@ -77,10 +77,10 @@ def test_a_series_that_ends_before_the_others_is_named():
 def test_rows_of_coming_covariates_are_no_gap():
     data = heated(100)
     data.loc[95:, "y"] = np.nan
-    assert AnalogForecaster(5, covariates=["temp"]).fit(data).notes == ()
+    assert AnalogForecaster(5, covariates=["temp"]).fit(data).choices["missing"][0] == 0
     data.loc[40, "y"] = np.nan
-    (note,) = AnalogForecaster(5, covariates=["temp"]).fit(data).notes
-    assert "no reading at 1 of its 95 steps" in note
+    with pytest.warns(UserWarning, match="1 step is missing"):
+        AnalogForecaster(5, covariates=["temp"]).fit(data)
 
 
 def test_nines_that_are_real_can_be_kept(tmp_path):

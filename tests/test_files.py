@@ -542,3 +542,33 @@ def test_damaged_text_is_read_or_refused_clearly(tmp_path_factory, variant, edit
         assert "\n" not in str(error)
     else:
         assert all(one.times.is_monotonic_increasing for one in panel.series)
+
+
+def test_series_may_have_the_names_of_counters_and_parts_of_dates():
+    counts = np.random.default_rng(0).permutation(5000)[:160].reshape(40, 4)
+    table = pd.DataFrame(counts, DAYS, ["ID", "MO", "NO", "hr"])
+    assert set(read_series(table)["unique_id"]) == set(table)
+
+
+def test_the_row_numbers_of_a_slice_are_no_series():
+    assert set(read_series(WIDE[-2:])["unique_id"]) == {"Zürich", "west"}
+
+
+def test_summed_transactions_keep_their_price():
+    table = pd.DataFrame({"ds": DAYS[[0, 0, 0, 1]], "y": [1, 2, 3, 4], "price": 8})
+    frame = read_series(table, duplicates="sum")
+    assert frame[["y", "price"]].to_numpy().tolist() == [[6, 8], [4, 8]]
+
+
+@pytest.mark.parametrize(("step", "kind"), [(0.5, "i"), (0.01, "i"), (1 / 24, "M")])
+def test_a_stopwatchs_seconds_are_no_dates(step, kind):
+    table = pd.DataFrame({"time": 45_000 + step * STEPS, "volts": STEPS % 7})
+    assert read_series(table)["ds"].dtype.kind == kind
+
+
+def test_a_zip_with_a_password_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "locked.zip", "w") as archive:
+        archive.writestr("sales.csv", CSV)
+        archive.infolist()[0].flag_bits |= 1
+    with pytest.raises(WhmError, match="password"):
+        read_series(path)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from whm_core.data.files.clock import Clock
-from whm_core.data.files.panel import as_panel, extend
+from whm_core.data.files.extending import extend
+from whm_core.data.files.panel import as_panel
 from whm_core.errors import WhmError
 
 # From the exchange's published calendars.
@@ -61,6 +62,11 @@ CLOCKS = {
 }
 
 
+def continued(series, more, clock):
+    panel = as_panel(more, clock=clock)
+    return extend(series, panel.series[0], clock, counted=panel.counted)
+
+
 @pytest.mark.parametrize("name", CLOCKS)
 def test_a_clock_is_found_stored_and_continued(name):
     times, description, cycles = CLOCKS[name]
@@ -71,7 +77,7 @@ def test_a_clock_is_found_stored_and_continued(name):
     assert (clock.description, clock.cycles, panel.notes) == (description, cycles, ())
     assert list(clock.after(series.times[-1], 12)) == list(times[-12:])
     for rows in (slice(-12, -11), slice(-14, None)):
-        series = extend(series, as_panel(whole.iloc[rows], clock=clock).series[0], clock)
+        series = continued(series, whole.iloc[rows], clock)
     assert list(series.times) == list(times)
     assert series.values.tolist() == whole.tolist()
 
@@ -79,11 +85,10 @@ def test_a_clock_is_found_stored_and_continued(name):
 @pytest.mark.parametrize(
     "times", [HOURS, BERLIN, spaced("ME", 200), pd.RangeIndex(1, 300, name="t")]
 )
-def test_absent_rows_are_a_reported_gap(times):
+def test_absent_rows_are_a_gap(times):
     panel = as_panel(counting(times).drop(times[100:148]))
     assert list(panel.series[0].times) == list(times)
     assert np.flatnonzero(np.isnan(panel.series[0].values)).tolist() == list(range(100, 148))
-    assert f"48 of its {len(times):,} steps, first at {times[100]}" in panel.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -130,6 +135,7 @@ def test_offsets_in_a_file_keep_the_local_hour(tmp_path):
 def test_local_hours_with_no_zone():
     load = counting(BERLIN).tz_localize(None)
     (series,) = as_panel(load).series
+    assert "clocks went forward: set timezone" in as_panel(load).notes[-1]
     assert list(series.times[np.isnan(series.values)]) == [pd.Timestamp("2024-03-31 02:00")]
     assert series.values[series.times == "2024-10-27 02:00"] == load["2024-10-27 02:00"].mean()
     for given in (load, load[::-1]):
@@ -204,7 +210,7 @@ def test_further_rows():
     panel = as_panel(counting(HOURS[:10]))
 
     def extended(more):
-        return extend(panel.series[0], as_panel(more, clock=panel.clock).series[0], panel.clock)
+        return continued(panel.series[0], more, panel.clock)
 
     np.testing.assert_array_equal(
         extended(counting(HOURS[12:13])).values[9:], [9, np.nan, np.nan, 0]
@@ -222,7 +228,7 @@ def test_further_rows():
 )
 def test_an_array_follows_on(more):
     panel = as_panel([5, 6, 7])
-    series = extend(panel.series[0], as_panel(more, clock=panel.clock).series[0], panel.clock)
+    series = continued(panel.series[0], more, panel.clock)
     assert (list(series.times), list(series.values)) == ([0, 1, 2, 3, 4], [5, 6, 7, 8, 9])
 
 

@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Collection, Iterable
+from numbers import Integral
+from typing import Any
 
 
 class WhmError(ValueError):
@@ -23,3 +25,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def check_choice(what: str, value: str, known: Collection[str]) -> None:
     if value not in known:
         raise WhmError(f"There is no {what} {value!r}. {suggest(str(value), known)}")
+
+
+def check_counts(least: int = 1, /, **counts: Any) -> None:
+    for name, count in counts.items():
+        whole = isinstance(count, Integral) and not isinstance(count, bool)
+        if count is not None and not (whole and count >= least):
+            raise WhmError(f"{name} must be a whole number, at least {least}, and not {count!r}.")

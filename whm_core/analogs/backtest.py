@@ -1,14 +1,19 @@
 """The rolling backtest: what `fit`, `update` and `predict` would have said at earlier times."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from whm_core.analogs.choices import Choices, choose, rows_needed, whole_anchors
+from whm_core.analogs.each import for_each_series, report
 from whm_core.analogs.fitting import Setup, fit_series, make_track, readings
 from whm_core.analogs.forecasting import UNUSUAL, Forecasting
-from whm_core.analogs.model import cut, observed
 from whm_core.analogs.outlook import look_out, memory_anchors
-from whm_core.analogs.tables import forecast_columns
+from whm_core.analogs.tables import forecast_columns, stacked
+from whm_core.analogs.verdict import Backtest
 from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 
@@ -53,6 +58,27 @@ def _default_step(choices: Choices, span: int) -> int:
     return max(1, min(choices.horizon, span // 100))
 
 
+def backtest_each(
+    series: Sequence[UserSeries],
+    setup: Setup,
+    levels: np.ndarray,
+    skipped: dict[str, str],
+    *,
+    refits: int,
+    jobs: int | None,
+    **windows: Any,
+) -> Backtest:
+    """The intervals that are judged are those at 80%, unless only others are asked for."""
+    judged = levels[0] if len(levels) and 80 not in levels else 80.0
+    run = partial(
+        backtest_series, setup=setup, levels=np.union1d(levels, judged), refits=refits, **windows
+    )
+    found, failed = for_each_series(run, series, jobs=jobs, label="Backtesting", fits=refits)
+    report("backtested", found, skipped | failed)
+    steps, wholes = (stacked({name: one[i] for name, one in found.items()}) for i in (0, 1))
+    return Backtest(steps, wholes, judged, skipped | failed)
+
+
 def backtest_series(
     given: UserSeries,
     setup: Setup,
@@ -63,11 +89,11 @@ def backtest_series(
     refits: int = REFITS,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each step of each forecast, and a row for each forecast's peak and total."""
-    series = observed(given)
+    series = given.observed
     anchors = cutoffs(series, setup, n_windows, step_size)
     parts = []
     for some in np.array_split(anchors, min(refits, len(anchors))):
-        parts += _after_one_fit(cut(series, slice(some[-1] + setup.horizon)), setup, some, levels)
+        parts += _after_one_fit(series[: some[-1] + setup.horizon], setup, some, levels)
     if not parts:
         raise WhmError(f"each of its {len(anchors)} backtest windows has a gap")
     steps, wholes = (
@@ -81,7 +107,7 @@ def _after_one_fit(
     series: UserSeries, setup: Setup, anchors: np.ndarray, levels: np.ndarray
 ) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
     """Fit on the rows before the first anchor, and forecast from each."""
-    before = cut(series, slice(anchors[0]))
+    before = series[: anchors[0]]
     fit, _ = fit_series(before, setup)
     track, horizon = make_track(series, fit, setup), setup.horizon
     anchors = np.intersect1d(anchors, whole_anchors(track.values, fit.choices.lookback, horizon))

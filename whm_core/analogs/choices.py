@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from whm_core.analogs.spikes import tamed, widest_jump
-from whm_core.data.files.clock import Clock
+from whm_core.data.files.clock import SECOND, YEAR, Clock
 from whm_core.errors import WhmError
 
 SHORTEST_PAST = 8
 _ENOUGH_CYCLES = 200  # with so many, windows at other points of the cycle are not needed
-_YEAR = 365.25 * 86400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +103,7 @@ def _cycles(values: np.ndarray, clock: Clock) -> tuple[tuple[int, ...], bool]:
         return natural, bool(natural)
     first = np.argmax(dip <= min(0.6, dip.min() + 0.25))
     found = int(first + dip[first : first + first // 2 + 1].argmin())
-    in_years = found * (clock.seconds or 0) / _YEAR
+    in_years = found * (clock.seconds or 0) * SECOND / YEAR
     if found == len(dip) - 1:  # still falling: the history is too short to show where it turns
         return natural, bool(natural)
     if natural and (abs(in_years - 1) < 0.1 or found % natural[0] == 0):

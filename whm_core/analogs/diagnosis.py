@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from whm_core.analogs.backtest import backtest_series
-from whm_core.analogs.each import by_name, for_each
+from whm_core.analogs.each import for_each
 from whm_core.analogs.fitting import readings
 from whm_core.analogs.forecaster import AnalogForecaster
 from whm_core.analogs.model import SeriesModel
 from whm_core.analogs.retrievers import RETRIEVERS
 from whm_core.analogs.verdict import NAIVE, Backtest
+from whm_core.data.files.findings import by_name
 from whm_core.data.files.options import HELP
 from whm_core.errors import WhmError
 from whm_core.evaluation.metrics import pinball

@@ -1,11 +1,13 @@
 """Doing one thing for each series, so that one which fails stops no other."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from whm_core.data.files.findings import by_name
 from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 from whm_core.threads import one_thread
@@ -13,7 +15,6 @@ from whm_core.workers import run_units
 
 Result = TypeVar("Result")
 _WORTH_A_POOL = 40  # starting the workers takes as long as fitting some tens of long series
-_NAMED = 5
 
 
 def for_each(work: Mapping[str, Callable[[], Result]]) -> tuple[dict[str, Result], dict[str, str]]:
@@ -41,11 +42,12 @@ def for_each_series(
     return _sorted_out(dict(zip(units, outcomes, strict=True)))
 
 
-def by_name(reasons: Mapping[str, str]) -> str:
-    """The first few, as sentences."""
-    named = [f"{name!r}: {reason.rstrip('.')}." for name, reason in reasons.items()]
-    more = f" And {len(named) - _NAMED} more." if len(named) > _NAMED else ""
-    return " ".join(named[:_NAMED]) + more
+def report(done: str, found: Mapping[str, object], failed: Mapping[str, str]) -> None:
+    """A warning if some series failed, and an error if all did."""
+    if not found:
+        raise WhmError(f"No series can be {done}. {by_name(failed)}")
+    if failed:
+        warnings.warn(f"{len(failed)} series cannot be {done}. {by_name(failed)}", stacklevel=3)
 
 
 def _attempt(unit: Callable[[], Result]) -> Result | WhmError:

@@ -12,6 +12,8 @@ from whm_core.analogs.outlook import Outlook
 from whm_core.analogs.retrievers import Search
 from whm_core.analogs.spans import ticks
 
+OUTCOME_COLUMNS = "rank", "analog_id", "step", "ds", "y", "expected"
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -32,8 +34,8 @@ class Episode:
     def happened(self) -> np.ndarray:
         return self.source.series.values[self.anchor : self.anchor + self.source.setup.horizon]
 
-    def rows(self, rank: int) -> list[dict[str, Any]]:
-        """Its part of `outcomes()`."""
+    def rows(self, rank: int) -> list[tuple[Any, ...]]:
+        """Its part of `outcomes()`, in the order of `OUTCOME_COLUMNS`."""
         series = self.source.series
         steps = zip(
             series.times[self.anchor : self.anchor + len(self.happened)],
@@ -41,17 +43,7 @@ class Episode:
             self.expected,
             strict=True,
         )
-        return [
-            {
-                "rank": rank,
-                "analog_id": series.name,
-                "step": step,
-                "ds": ds,
-                "y": y,
-                "expected": expected,
-            }
-            for step, (ds, y, expected) in enumerate(steps, start=1)
-        ]
+        return [(rank, series.name, step, *row) for step, row in enumerate(steps, start=1)]
 
 
 @dataclass(frozen=True)
@@ -87,7 +79,7 @@ class Dates:
     def allow(self, model: SeriesModel, anchors: np.ndarray) -> np.ndarray:
         """An episode touches no excluded span, and lies within an included one.
 
-        A span too short to hold episodes, such as one day, takes those whose outcomes meet it.
+        A span shorter than two episodes, such as one day, takes those whose outcomes meet it.
         """
         tick, choices = ticks(model.series.times), model.fit.choices
         first, turn = tick[anchors - choices.lookback], tick[anchors]

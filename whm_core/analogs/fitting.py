@@ -29,8 +29,8 @@ class Setup:
     horizon: int
     clock: Clock
     known: Known
-    lookback: int | None = None  # None: chosen for each series
-    retriever: str = "scenarios"
+    lookback: int | None  # None: chosen for each series
+    retriever: str
 
 
 @dataclass(frozen=True, kw_only=True)

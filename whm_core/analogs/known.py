@@ -1,6 +1,7 @@
 """Holidays and a user's own events: which rows they fall on."""
 
 import functools
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,10 @@ import numpy as np
 import pandas as pd
 
 from whm_core.analogs.spans import spans, ticks
+from whm_core.data.files.cells import key
 from whm_core.data.files.clock import DAY, Clock, months
+from whm_core.data.files.delimited import as_utf8
+from whm_core.data.files.findings import Findings
 from whm_core.errors import WhmError, suggest
 
 
@@ -91,11 +95,15 @@ def _by_name(events: Any) -> Mapping[str, Any]:
     """Events are a mapping from names to dates, a list of dates, or a table or its CSV file."""
     if isinstance(events, str | Path):
         try:
-            events = pd.read_csv(events, dtype=str, sep=None, engine="python", encoding="utf-8-sig")
-        except Exception as error:  # the sniffer's and the decoder's errors share no base
+            content = as_utf8(Path(events).expanduser().read_bytes(), None, Findings())
+            events = pd.read_csv(
+                io.StringIO(content.decode()), dtype=str, sep=None, engine="python"
+            )
+        except Exception as error:  # the sniffer's and the parser's errors share no base
             raise WhmError(f"The events in {events} cannot be read: {error}.") from None
     if not isinstance(events, pd.DataFrame):
         return events if isinstance(events, Mapping) else {"event": events}
+    events = events.rename(columns=lambda name: key(str(name)))
     if not {"event", "ds"} <= set(events):
         raise WhmError(
             "A table of events needs the columns event and ds, and may have end. It has "

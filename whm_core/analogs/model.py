@@ -12,7 +12,8 @@ from whm_core.analogs.fitting import Fit, Setup, Track, fit_series, make_track, 
 from whm_core.analogs.forecasting import Forecasting
 from whm_core.analogs.outlook import Outlook, look_out, memory_anchors
 from whm_core.analogs.wording import when
-from whm_core.data.files.panel import UserSeries, extend
+from whm_core.data.files.extending import extend
+from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 
 
@@ -29,21 +30,21 @@ class Present:
 class SeriesModel:
     def __init__(self, given: UserSeries, fit: Fit, setup: Setup) -> None:
         """`given` may end in rows with no reading, which hold the covariates that are to come."""
-        self.given, self.series, self.fit, self.setup = given, observed(given), fit, setup
+        self.given, self.series, self.fit, self.setup = given, given.observed, fit, setup
         self._present: Present | None = None
 
     @classmethod
     def fitted(cls, given: UserSeries, setup: Setup) -> "SeriesModel":
-        fit, track = fit_series(observed(given), setup)
+        fit, track = fit_series(given.observed, setup)
         model = cls(given, fit, setup)
         if not given.covariates.size and model._fault() is None:
             model._present = model._look_ahead(track)
         return model
 
-    def extended(self, more: UserSeries) -> "SeriesModel":
+    def extended(self, more: UserSeries, *, counted: bool) -> "SeriesModel":
         """The same fit, on a longer series. Rows that it has already may be given again."""
-        longer = extend(self.series, more, self.setup.clock)
-        coming = cut(self.given, slice(len(self.series.times), None))
+        longer = extend(self.series, more, self.setup.clock, counted=counted)
+        coming = self.given[len(self.series.times) :]
         if coming.covariates.size:  # newer covariates take the place of these
             longer = extend(longer, coming, self.setup.clock)
         return SeriesModel(longer, self.fit, self.setup)
@@ -57,12 +58,16 @@ class SeriesModel:
         )[1]
 
     @cached_property
+    def missing(self) -> int:
+        return int(np.isnan(readings(self.series)).sum())
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         values, choices = readings(self.series), self.fit.choices
         windows = len(whole_anchors(values, choices.lookback, choices.horizon))
         return {
             "rows": len(values),
-            "missing": int(np.isnan(values).sum()),
+            "missing": self.missing,
             **{
                 name: getattr(choices, name)
                 for name in ("cycles", "lookback", "stride", "pool", "spacing")
@@ -75,11 +80,11 @@ class SeriesModel:
     @cached_property
     def gaps(self) -> str:
         """In words, or empty if there are none."""
-        if not self.summary["missing"]:
+        if not (missing := self.missing):
             return ""
         first = self.series.times[np.isnan(readings(self.series)).argmax()]
         return (
-            f"{self.summary['missing']:,} steps are missing, the first at "
+            f"{missing:,} {'step is' if missing == 1 else 'steps are'} missing, the first at "
             f"{when(first, self.setup.clock)}, so "
             f"{self.summary['skipped_windows']:,} windows were skipped"
         )
@@ -122,7 +127,7 @@ class SeriesModel:
                 f"its latest {blank} rows have no value. Remove them, or ask as_of its last "
                 f"reading, {series.times[-1]}"
             )
-        latest = cut(series, slice(-lookback, None))
+        latest = series[-lookback:]
         if len(gaps := np.flatnonzero(np.isnan(readings(latest)))):
             what = "a value or covariate" if series.covariates.size else "a value"
             return (
@@ -158,20 +163,10 @@ class SeriesModel:
         return source.covariates[rows]
 
 
-def cut(series: UserSeries, rows: slice) -> UserSeries:
-    parts = {name: getattr(series, name)[rows] for name in ("times", "values", "covariates")}
-    return replace(series, **parts)
-
-
-def observed(series: UserSeries) -> UserSeries:
-    """The series up to its last reading."""
-    return cut(series, slice(np.flatnonzero(~np.isnan(series.values)).max(initial=-1) + 1))
-
-
 def as_it_stood(series: UserSeries, time: object, horizon: int) -> UserSeries:
     """No reading after `time` is left. Covariates are known ahead, so a horizon of them stays."""
     rows = int(series.times.searchsorted(time, side="right"))
-    series = cut(series, slice(rows + horizon * bool(series.covariates.size)))
+    series = series[: rows + horizon * bool(series.covariates.size)]
     values = series.values.copy()
     values[rows:] = np.nan
     return replace(series, values=values)

@@ -16,6 +16,7 @@ from whm_core.analogs import pictures
 from whm_core.analogs.episodes import Found
 from whm_core.analogs.export import csv_bytes
 from whm_core.analogs.reasons import explain, kind_of_day
+from whm_core.analogs.tables import bounds
 from whm_core.analogs.verdict import Backtest
 from whm_core.analogs.wording import number, rows_in_words, when
 from whm_core.data.files.flags import with_flags
@@ -33,6 +34,7 @@ class Analysis:
     forecast: pd.DataFrame
     peak_and_total: pd.DataFrame
     analogs: pd.DataFrame
+    episodes: int  # that were asked for
     warnings: pd.DataFrame
     notes: tuple[str, ...]
     backtest: Backtest | str  # or why there is none
@@ -41,8 +43,9 @@ class Analysis:
 
     def files(self) -> dict[str, bytes]:
         skill = self.backtest.skill if isinstance(self.backtest, Backtest) else None
-        notes = [(self.title, "reading", note) for note in self.notes]
-        doubts = pd.DataFrame([*self.warnings.to_numpy(), *notes], columns=self.warnings.columns)
+        rows = [*self.warnings.to_numpy(), *self._shortfalls()]
+        rows += [(self.title, "reading", note) for note in self.notes]
+        doubts = pd.DataFrame(rows, columns=self.warnings.columns)
         tables = {
             "forecast": self.forecast,
             "peak_and_total": self.peak_and_total,
@@ -52,6 +55,20 @@ class Analysis:
         }
         files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
         return files | {"index.html": self._page(skill).encode()}
+
+    def _shortfalls(self) -> list[tuple[str, str, str]]:
+        listed = self.analogs["unique_id"].value_counts()
+        rows = [
+            (name, "few episodes", f"There are {count} separate episodes, not {self.episodes}.")
+            for name in self.forecast["unique_id"].unique()
+            if (count := listed.get(name, 0)) < self.episodes
+        ]
+        if isinstance(self.backtest, str):
+            return [*rows, (self.title, "no backtest", self.backtest)]
+        return rows + [
+            (name, "no backtest", f"There is no backtest: {why.rstrip('.')}.")
+            for name, why in self.backtest.skipped.items()
+        ]
 
     def _page(self, skill: pd.DataFrame | None) -> str:
         environment = jinja2.Environment(
@@ -87,9 +104,10 @@ class Analysis:
 
     def _summary(self, name: str) -> dict[str, Any]:
         wholes = _of(self.peak_and_total, name).set_index("quantity")
-        bounds = [f"{side}-{self.levels[0]:g}" for side in ("lo", "hi")]
         found: dict[str, Any] = {"name": name, "kinds": _of(self.warnings, name)["kind"].tolist()}
-        for quantity, (centre, low, high) in wholes[["forecast", *bounds]].iterrows():
+        for quantity, (centre, low, high) in wholes[
+            ["forecast", *bounds(self.levels[0])]
+        ].iterrows():
             width = (high - low) or abs(centre) or 1
             found[quantity] = [number(value, width) for value in (centre, low, high)]
         return found

@@ -23,9 +23,8 @@ from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 from whm_core.guidance.crossfit import Forecaster
 
-FORMAT = (
-    1  # weights mean nothing apart from the guide's inputs, so a change to those needs a new one
-)
+# Weights mean nothing apart from the guide's inputs, so a change to those needs a new format.
+FORMAT = 1
 
 
 def save(path: Path, about: dict[str, Any], models: list[SeriesModel]) -> None:
@@ -35,6 +34,8 @@ def save(path: Path, about: dict[str, Any], models: list[SeriesModel]) -> None:
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:  # NumPy would pickle it
+            raise TypeError(f"A {type(value).__name__} cannot be saved.")
         arrays[name := f"array_{len(arrays)}"] = value
         return {"array": name}
 

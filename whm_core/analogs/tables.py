@@ -21,18 +21,23 @@ def checked_levels(level: Level) -> np.ndarray:
     return np.unique(np.array(given, float))
 
 
+def bounds(level: float) -> list[str]:
+    """The names of an interval's two columns."""
+    return [f"lo-{level:g}", f"hi-{level:g}"]
+
+
 def forecast_columns(forecast: Forecast, levels: np.ndarray, columns: slice) -> dict[str, Any]:
     """`forecast`, and `lo-80`, `hi-80` and so on, for each query in turn."""
     found = {"forecast": forecast.centre[:, columns].ravel()}
     for number, level in enumerate(levels):
-        found[f"lo-{level:g}"] = forecast.low[:, number, columns].ravel()
-        found[f"hi-{level:g}"] = forecast.high[:, number, columns].ravel()
+        for name, side in zip(bounds(level), (forecast.low, forecast.high), strict=True):
+            found[name] = side[:, number, columns].ravel()
     return found
 
 
-def stacked(parts: Mapping[str, Any]) -> pd.DataFrame:
-    """One frame of each series' columns, under its `unique_id`."""
-    frames = [pd.DataFrame(columns) for columns in parts.values()]
+def stacked(parts: Mapping[str, Any], columns: tuple[str, ...] | None = None) -> pd.DataFrame:
+    """One frame of each series' part, under its `unique_id`."""
+    frames = [pd.DataFrame(part, columns=columns) for part in parts.values()]
     table = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
     table.insert(0, "unique_id", np.repeat(list(parts), [len(frame) for frame in frames]))
     return table

@@ -8,9 +8,7 @@ import pandas as pd
 from whm_core.analogs.choices import Choices
 from whm_core.analogs.known import Known
 from whm_core.analogs.spans import instants, ticks
-from whm_core.data.files.clock import DAY, MONDAY, WEEK, Clock, months
-
-YEAR = 365.25 * DAY
+from whm_core.data.files.clock import DAY, MONDAY, WEEK, YEAR, Clock, months
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whm_core.analogs.tables import stacked
+from whm_core.analogs.tables import bounds, stacked
 from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
 
 # Noise is forecast far better by its median than by any one reading. The first wins a tie.
@@ -69,7 +69,7 @@ class Backtest:
         return self.steps.groupby("unique_id", sort=False)
 
     def _held(self, rows: pd.DataFrame) -> pd.Series:
-        low, high = (rows[f"{side}-{self.level:g}"] for side in ("lo", "hi"))
+        low, high = (rows[name] for name in bounds(self.level))
         return 100.0 * rows["y"].between(low, high)
 
     def _skill(self, rows: pd.DataFrame) -> dict[str, Any]:

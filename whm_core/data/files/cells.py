@@ -111,7 +111,7 @@ def commonest_kind(cells: Iterable[object]) -> str:
     return max(sorted(kinds), key=kinds.__getitem__, default="blank")
 
 
-def kind_of_column(column: pd.Series, na_values: tuple[str, ...] = ()) -> str:
+def kind_of_column(column: pd.Series, na_values: tuple[str, ...]) -> str:
     by_type = {"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")
     if column.dtype.kind in by_type:
         if pd.isna(column.array[0]) and column.isna().all():

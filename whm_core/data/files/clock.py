@@ -13,6 +13,7 @@ from whm_core.errors import WhmError
 SECOND = 10**6  # steps of time are counted in microseconds
 HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
 MONTH = 2629746 * SECOND  # on average
+YEAR = 365.25 * DAY
 MONDAY = 4 * DAY  # the first of 1970
 LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
 JITTER = 0.4  # how far from its step, in steps, a reading may be stamped

@@ -9,8 +9,8 @@ import pandas as pd
 
 from whm_core.data.files.cells import ID_NAME, key, text
 from whm_core.data.files.findings import check_limit, listed
+from whm_core.data.files.numbers import numbers_in
 from whm_core.data.files.options import MAX_SERIES, ReadOptions
-from whm_core.data.files.times import numbers_in
 from whm_core.errors import WhmError
 
 

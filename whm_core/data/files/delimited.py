@@ -31,7 +31,7 @@ def read_delimited(
 ) -> tuple[pd.DataFrame, str | None]:
     """The cells by their row in the file, and the decimal mark if the file implies one."""
     if options.encoding or data.max(initial=0) > 127:
-        data = np.frombuffer(_as_utf8(data.tobytes(), options.encoding, found), np.uint8)
+        data = np.frombuffer(as_utf8(data.tobytes(), options.encoding, found), np.uint8)
     head = data[:2000].tobytes()
     if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > 3 or head[:40].count(0) > 9:
         raise WhmError("The file is not text. Check the ending of its name, or set encoding.")
@@ -90,7 +90,7 @@ def _plain_types(
     return types
 
 
-def _as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
+def as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
     # In a fixed order, since statistical guesses go wrong on tables, which hold so few words.
     usual = ["utf-8", "cp1252", "latin-1"]
     decoded = UnicodeDammit(raw, [encoding] if encoding else [], user_encodings=usual)

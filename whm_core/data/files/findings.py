@@ -1,9 +1,11 @@
 """What reading set aside, to be told to the user."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from whm_core.errors import WhmError
+
+_NAMED = 5
 
 
 @dataclass
@@ -15,13 +17,8 @@ class Findings:
         if len(items):
             self.notes.append(f"Set aside {what}: {listed(items)}.")
 
-    def reasons(self, most: int = 3) -> str:
-        told = [f"{name!r}: {reason}." for name, reason in list(self.skipped.items())[:most]]
-        rest = len(self.skipped) - most
-        return " ".join(told) + (f" So too {rest:,} more." if rest > 0 else "")
-
     def nothing_left(self) -> WhmError:
-        return WhmError(f"No series can be used. {self.reasons()}")
+        return WhmError(f"No series can be used. {by_name(self.skipped)}")
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
@@ -33,3 +30,10 @@ def listed(items: Iterable[object], most: int = 12) -> str:
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise WhmError(f"The limit is {limit:,} {what}, and this is more. Split the data.")
+
+
+def by_name(reasons: Mapping[str, str]) -> str:
+    """The first few, as sentences."""
+    named = [f"{name!r}: {reason.rstrip('.')}." for name, reason in reasons.items()]
+    more = f" And {len(named) - _NAMED:,} more." if len(named) > _NAMED else ""
+    return " ".join(named[:_NAMED]) + more

@@ -6,19 +6,14 @@ import numpy as np
 import pandas as pd
 
 from whm_core.data.files.cells import key, kind_of_column
-from whm_core.data.files.columns import (
-    find_ids,
-    find_target,
-    series_names,
-)
+from whm_core.data.files.columns import find_ids, find_target, series_names
 from whm_core.data.files.findings import Findings, listed
-from whm_core.data.files.load import UNNAMED
+from whm_core.data.files.load import ROW_LABELS, UNNAMED
+from whm_core.data.files.numbers import numbers_in
 from whm_core.data.files.options import ReadOptions
-from whm_core.data.files.rows import (
-    counted_rows,
-    dated_rows,
-)
-from whm_core.data.files.times import CALENDAR_NAMES, counts_rows, find_times, numbers_in
+from whm_core.data.files.roles import Roles
+from whm_core.data.files.rows import counted_rows, dated_rows
+from whm_core.data.files.times import CALENDAR_NAMES, find_times
 
 _NUMERIC = ("number", "blank", "flag", "calendar")
 
@@ -30,10 +25,11 @@ class Layout:
     names: pd.Categorical | None  # each row's series, in a long table
     targets: list[str]  # the columns to forecast
     others: list[str]  # those that could be covariates
+    roles: Roles
 
 
 def find_layout(
-    table: pd.DataFrame, options: ReadOptions, from_file: bool, found: Findings
+    table: pd.DataFrame, options: ReadOptions, usual: Roles, from_file: bool, found: Findings
 ) -> Layout:
     taken = (options.id_col, options.target_col, *options.covariates)
     kinds = {
@@ -41,7 +37,7 @@ def find_layout(
         for name, column in table.items()
         if name not in taken
     }
-    times, time_columns = find_times(table, kinds, options, found)
+    times, time_columns = find_times(table, kinds, options, usual.times, found)
     if times is None:
         kept = counted_rows(table, from_file, found)
     else:
@@ -49,13 +45,15 @@ def find_layout(
         times = times if kept.all() else times[kept]
         times = times if isinstance(times, pd.DatetimeIndex) else times.astype(np.int64)
     table = table if kept.all() else table[kept]
+    settled = set(usual.readings)
     kinds = {
-        name: _role(table, name, kind)
+        name: kind if name in settled else _role(table, name, kind)
         for name, kind in kinds.items()
-        if name not in time_columns and not (kind == "blank" and UNNAMED.fullmatch(name))
+        if name not in (*time_columns, ROW_LABELS)
+        and not (kind == "blank" and UNNAMED.fullmatch(name))
     }
 
-    ids = [options.id_col] if options.id_col else find_ids(table, kinds, times)
+    ids = [options.id_col] if options.id_col else [*usual.ids] or find_ids(table, kinds, times)
     if ids and not options.id_col and key(ids[0]) != "uniqueid":
         found.notes.append(f"Took the series' names from {listed(ids)}. If wrong, set id_col.")
     names = series_names(table, ids) if ids else None
@@ -73,17 +71,34 @@ def find_layout(
     others = [name for name in kinds if target and name != target and kinds[name] in _NUMERIC]
     used = {*targets, *others}
     found.set_aside("columns that are not readings", [name for name in kinds if name not in used])
-    return Layout(table, times, names, targets, others)
+    roles = Roles(tuple(ids), tuple(time_columns), tuple(targets))
+    return Layout(table, times, names, targets, others, roles)
 
 
 def _role(table: pd.DataFrame, name: str, kind: str) -> str:
     """Some columns of whole numbers only count the rows, or tell the calendar."""
-    if kind == "number" and counts_rows(table, name):
+    if kind == "number" and _counts_rows(table, name):
         return "counter"
-    if (
-        kind == "number"
-        and key(name) in CALENDAR_NAMES
-        and not np.nansum(numbers_in(table[name]) % 1)
-    ):
-        return "calendar"
+    if kind == "number" and key(name) in CALENDAR_NAMES:  # MO is also Missouri, and hr a pulse
+        numbers = pd.Series(numbers_in(table[name])).dropna()
+        fits = (
+            numbers.between(0, CALENDAR_NAMES[key(name)]).all() or numbers.is_monotonic_increasing
+        )
+        if fits and not (numbers % 1).any():
+            return "calendar"
     return kind
+
+
+def _counts_rows(table: pd.DataFrame, name: str) -> bool:
+    """Whether this column is an index that pandas, R or a database saved."""
+    unnamed = UNNAMED.fullmatch(name)
+    if not unnamed and key(name) not in ("", "index", "level0", "id", "row", "no", "nr"):
+        return False
+    numbers = pd.Series(numbers_in(table[name])).dropna()
+    if len(numbers) < 3 or (numbers % 1).any() or table.shape[1] == 1:
+        return False
+    headless = unnamed and UNNAMED.fullmatch(table.columns[-1])
+    # ID and NO also name places, so those must be in order, or be a shuffled count.
+    orderly = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    orderly = orderly or np.ptp(numbers) < 2 * len(numbers) or key(name) not in ("id", "no", "nr")
+    return (numbers.diff() == 1).mean() > 0.9 or (numbers.is_unique and orderly and not headless)

@@ -34,6 +34,7 @@ from whm_core.data.files.options import (
 from whm_core.errors import WhmError, check_choice
 
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+(\.\d+)?")
+ROW_LABELS = "column 0"  # a frame's unnamed row numbers, which serve as times or not at all
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DAMAGE = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
@@ -100,7 +101,12 @@ def _only_member(path: Path) -> IO[bytes]:
         names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX", name)]
         if len(names) != 1:
             raise WhmError(f"{path} must hold one file, and holds {listed(names) or 'none'}.")
-        return archive.open(names[0])
+        try:
+            return archive.open(names[0])
+        except RuntimeError:  # it is encrypted, or packed by a method that zipfile lacks
+            raise WhmError(
+                f"{path} has a password or an unusual packing. Unpack it first."
+            ) from None
 
 
 def _from_workbook(path: Path, sheet: str | None, found: Findings) -> pd.DataFrame:
@@ -156,7 +162,8 @@ def _from_object(source: Any) -> pd.DataFrame:
     levels = pd.DataFrame(
         {at: index.get_level_values(at) for at in range(index.nlevels)}, frame.index
     )
-    levels.columns = [text(name) for name in index.names]
+    numbered = index.name is None and index.dtype.kind in "iu"
+    levels.columns = [ROW_LABELS] if numbered else [text(name) for name in index.names]
     copies = [name in frame and level.equals(frame[name]) for name, level in levels.items()]
     levels.columns = [f"{name} (index)" if name in frame else name for name in levels]
     return pd.concat([levels.loc[:, np.logical_not(copies)], frame], axis=1)

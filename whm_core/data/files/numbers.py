@@ -7,7 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from whm_core.data.files.cells import CURRENCY, FLAGS, MISSING, text, texts
+from whm_core.data.files.cells import (
+    CURRENCY,
+    FLAGS,
+    MISSING,
+    text,
+    texts,
+)
 from whm_core.data.files.findings import Findings, listed
 from whm_core.data.files.options import ReadOptions
 from whm_core.errors import WhmError
@@ -174,3 +180,16 @@ def _converted(column: _Digits, mark: str) -> Numbers:
     if column.base is not None:
         values = np.where(np.isnan(values), column.base, values)
     return Numbers(values, unreadable)
+
+
+def numbers_in(column: pd.Series) -> np.ndarray:
+    """Plain numbers that 64 bits can count to, and NaN for anything else."""
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy()
+    if column.dtype.kind in "iuf":
+        numbers = floats_of(column)
+    else:
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(texts(column)), ",", ".")
+        plain = pc.match_substring_regex(cells, r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$")
+        numbers = pc.if_else(plain, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(np.abs(numbers) < 4e18, numbers, np.nan)

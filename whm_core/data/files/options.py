@@ -43,9 +43,9 @@ class ReadOptions:
                 [] if given is None else [given] if isinstance(given, str | int | float) else given
             )
             object.__setattr__(self, name, tuple(dict.fromkeys(map(str, many))))
-        for name in ("id_col", "time_col", "target_col", "sheet"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, str(getattr(self, name)))
+        for name in ("id_col", "time_col", "target_col", "sheet", "freq", "timezone"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(getattr(given, "freqstr", given)))
         for value in self.real_values:
             if not re.fullmatch(r"[-+]?\d+(\.\d*)?", value):
                 raise WhmError(f"real_values must be numbers, as -999.9, and not {value!r}.")

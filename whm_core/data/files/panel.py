@@ -1,5 +1,6 @@
 """Series laid out on one clock, a row for each step."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,10 @@ from whm_core.data.files.findings import Findings, listed
 from whm_core.data.files.markets import closures_within, market_of
 from whm_core.data.files.options import ReadOptions
 from whm_core.data.files.read import gather
+from whm_core.data.files.roles import Roles
 from whm_core.data.files.spacing import infer_clock
 from whm_core.data.files.split import Readings
-from whm_core.data.files.zones import at_clock_change, in_zone
+from whm_core.data.files.zones import at_clock_change
 from whm_core.errors import WhmError
 
 
@@ -24,6 +26,14 @@ class UserSeries:
     values: np.ndarray  # float64, NaN at gaps
     covariates: np.ndarray  # (rows, covariates), NaN at gaps
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "UserSeries":
+        return UserSeries(self.name, self.times[rows], self.values[rows], self.covariates[rows])
+
+    @property
+    def observed(self) -> "UserSeries":
+        """Up to its last reading."""
+        return self[: np.flatnonzero(~np.isnan(self.values)).max(initial=-1) + 1]
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -31,18 +41,22 @@ class Panel:
     clock: Clock
     skipped: dict[str, str]  # the reason, by the series' name
     notes: tuple[str, ...]
+    roles: Roles
+    counted: bool  # the rows had no times, and were numbered from 0
 
 
-def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
+def as_panel(
+    data: Any, *, clock: Clock | None = None, roles: Roles | None = None, **options: Any
+) -> Panel:
     """Lay out whatever `read_series` takes or gives, under the same options.
 
     With a `clock`, none is inferred, nothing is trimmed, and there need be no readings: this is
-    for further rows, and for covariates known ahead.
+    for further rows, and for covariates known ahead. `roles` are those of an earlier panel.
     """
     earlier = data.attrs if isinstance(data, pd.DataFrame) else {}
     chosen = ReadOptions.of(**{"real_values": earlier.get("real_values")} | options)
     found = Findings()
-    readings = gather(data, chosen, found, needs_readings=clock is None)
+    readings, roles = gather(data, chosen, roles or Roles(), found, needs_readings=clock is None)
     if unused := [name for name in readings[0].others if name not in chosen.covariates]:
         found.notes.append(f"Not used, unless named in covariates: {listed(unused)}.")
     series = [  # with values of their own, which later edits to the caller's data do not reach
@@ -50,15 +64,15 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
         for one in readings
     ]
     if clock is None:
-        series, clock = _with_clock(_trimmed(series), chosen.freq or earlier.get("freq"), found)
+        series = _trimmed(series)
+        freq = chosen.freq or _if_it_still_holds(earlier.get("freq"), series)
+        series, clock = _with_clock(series, freq, found)
     else:
-        series = [
-            _rows(one, ~(np.isnan(one.values) & clock.is_closed(one.times))) for one in series
-        ]
+        series = [one[~(np.isnan(one.values) & clock.is_closed(one.times))] for one in series]
     laid, moved = [], []
     for one in series:
         try:
-            laid.append(_on_grid(one, clock))
+            laid.append(on_grid(one, clock))
         except WhmError as error:
             found.skipped[one.name] = str(error)
             continue
@@ -68,46 +82,17 @@ def as_panel(data: Any, *, clock: Clock | None = None, **options: Any) -> Panel:
         raise found.nothing_left()
     if moved:
         found.notes.append(f"Moved times that waver to the nearest step in {listed(moved)}.")
-    if any(not np.isnan(one.values).all() for one in laid):
-        found.notes += _gap_notes([_without_plans(one) for one in laid])
+    if skipped_hours := [one.name for one in laid if _lacks_only_spring_hours(one.observed)]:
+        found.notes.append(
+            f"The gaps in {listed(skipped_hours)} are where the clocks went forward: set timezone "
+            "to close them."
+        )
     if closed := sorted({day for one in laid for day in clock.unexplained_closures(one.times)}):
         found.notes.append(f"Took days with no rows as closed, not as gaps: {listed(closed, 4)}.")
     notes = dict.fromkeys([*earlier.get("notes", ()), *found.notes])
-    return Panel(tuple(laid), clock, {**earlier.get("skipped", {}), **found.skipped}, tuple(notes))
-
-
-def extend(series: UserSeries, more: UserSeries, clock: Clock) -> UserSeries:
-    """The series with further rows, and a gap for each step between the two.
-
-    Rows that it already has must agree with it, or fill its gaps. Rows counted from 0, as those
-    of an array are, follow on, unless they begin with the whole series.
-    """
-    times = more.times
-    if clock.kind == "position":
-        known = more.values[series.times[0] :][: len(series.values)]
-        if times[0] == 0 and not np.array_equal(known, series.values, equal_nan=True):
-            times = clock.after(series.times[-1], len(times))
-    elif series.times.tz is not None:
-        times = in_zone(times, np.zeros(len(times)), series.times.tz)
-    else:
-        times = times.tz_localize(None)
-    old, new = (
-        pd.DataFrame(np.column_stack([one.values, one.covariates]), index)
-        for one, index in ((series, series.times), (more, times))
-    )
-    new = new[(new.index >= old.index[0]) & ~new.index.duplicated()]
-    changed = (old[0] - new[0].reindex(old.index)).abs() > 1e-9 * old[0].abs()
-    if changed.any():
-        raise WhmError(
-            f"Series {series.name!r} already has another value at {changed.idxmax()}. To revise "
-            "its history, fit again."
-        )
-    both = old.combine_first(new).sort_index()
-    rows = both.to_numpy(float)
-    try:
-        return _on_grid(UserSeries(series.name, both.index, rows[:, 0], rows[:, 1:]), clock)
-    except WhmError as error:
-        raise WhmError(f"The new rows do not continue series {series.name!r}: {error}.") from None
+    skipped = {**earlier.get("skipped", {}), **found.skipped}
+    counted = not roles.times or earlier.get("counted", False)
+    return Panel(tuple(laid), clock, skipped, tuple(notes), roles, counted)
 
 
 def _stacked(one: Readings, covariates: tuple[str, ...]) -> np.ndarray:
@@ -115,8 +100,13 @@ def _stacked(one: Readings, covariates: tuple[str, ...]) -> np.ndarray:
     return np.column_stack(columns) if columns else np.empty((len(one.times), 0))
 
 
-def _rows(series: UserSeries, rows: slice | np.ndarray) -> UserSeries:
-    return UserSeries(series.name, series.times[rows], series.values[rows], series.covariates[rows])
+def _if_it_still_holds(freq: str | None, series: list[UserSeries]) -> str | None:
+    """A frame keeps the spacing that it was read with, though it may since have been thinned."""
+    with suppress(WhmError):
+        if freq:
+            infer_clock([one.times for one in series], freq)
+        return freq
+    return None
 
 
 def _trimmed(series: list[UserSeries]) -> list[UserSeries]:
@@ -124,7 +114,7 @@ def _trimmed(series: list[UserSeries]) -> list[UserSeries]:
     spans = [np.flatnonzero(~np.isnan(one.values))[[0, -1]] for one in series]
     latest = max(one.times[last] for one, (_, last) in zip(series, spans, strict=True))
     return [
-        _rows(one, slice(first, last + 1 if one.times[last] < latest else None))
+        one[first : last + 1 if one.times[last] < latest else None]
         for one, (first, last) in zip(series, spans, strict=True)
     ]
 
@@ -136,7 +126,7 @@ def _with_clock(
     clock = infer_clock([one.times for one in series], freq)
     if not any(np.isnan(one.values).any() for one in series):
         return series, clock
-    filled = [_rows(one, ~np.isnan(one.values)) for one in series]
+    filled = [one[~np.isnan(one.values)] for one in series]
     if freq is None and clock.kind != "position" and max(len(one.times) for one in filled) > 10:
         rule = infer_clock([one.times for one in filled])
         if (rule.kind, rule.step) != (clock.kind, clock.step):
@@ -155,13 +145,13 @@ def _without_holidays(series: list[UserSeries], found: Findings) -> list[UserSer
         if blank.any() and (market := market_of(days[~blank])):
             closed = blank & np.isin(days, closures_within(market, days))
             closed_in += [one.name] * bool(closed.any())
-            one = _rows(one, ~closed)
+            one = one[~closed]
         kept.append(one)
     found.set_aside("blank rows on market holidays, in", closed_in)
     return kept
 
 
-def _on_grid(series: UserSeries, clock: Clock) -> UserSeries:
+def on_grid(series: UserSeries, clock: Clock) -> UserSeries:
     if not len(series.times):
         raise WhmError("it has only blank rows, at times when its calendar is closed")
     grid, rows = clock.lay_out(series.times)
@@ -173,24 +163,6 @@ def _on_grid(series: UserSeries, clock: Clock) -> UserSeries:
     return UserSeries(series.name, grid, values, known)
 
 
-def _without_plans(series: UserSeries) -> UserSeries:
-    """Rows after the last reading that give the coming covariates are no gap."""
-    end = np.flatnonzero(~np.isnan(series.values)).max(initial=-1) + 1
-    return series if np.isnan(series.covariates[end:]).all() else _rows(series, slice(end))
-
-
-def _gap_notes(series: list[UserSeries], most: int = 5) -> list[str]:
-    gappy = [one for one in series if np.isnan(one.values).any()]
-    notes = []
-    for one in gappy[:most]:
-        absent = one.times[np.isnan(one.values)]
-        spring = at_clock_change(absent[:100], "nonexistent").all()
-        notes.append(
-            f"Series {one.name!r} has no reading at {len(absent):,} of its {len(one.times):,} "
-            f"steps, first at {absent[0]}."
-            + " The clocks went forward then: set timezone to close the gap."
-            * bool(spring)
-        )
-    if len(gappy) > most:
-        notes.append(f"There are gaps too in {listed(one.name for one in gappy[most:])}.")
-    return notes
+def _lacks_only_spring_hours(series: UserSeries) -> bool:
+    absent = series.times[np.flatnonzero(np.isnan(series.values))[:100]]
+    return len(absent) > 0 and bool(at_clock_change(absent, "nonexistent").all())

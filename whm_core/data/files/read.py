@@ -10,18 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from whm_core.data.files.cells import TOTAL
-from whm_core.data.files.columns import (
-    resolved,
-)
-from whm_core.data.files.findings import Findings, listed
+from whm_core.data.files.columns import resolved
+from whm_core.data.files.findings import Findings, by_name, listed
 from whm_core.data.files.layout import Layout, find_layout
 from whm_core.data.files.load import load
 from whm_core.data.files.numbers import read_numbers, why_unreadable
 from whm_core.data.files.options import ReadOptions
 from whm_core.data.files.pivots import turned, unstacked
-from whm_core.data.files.rows import (
-    is_sum,
-)
+from whm_core.data.files.roles import Roles
+from whm_core.data.files.rows import is_sum
 from whm_core.data.files.spacing import infer_clock
 from whm_core.data.files.split import Readings, split
 from whm_core.errors import WhmError
@@ -34,7 +31,7 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
     covariates. What was set aside is told in a warning, and kept in the frame's `attrs`.
     """
     chosen, found = ReadOptions.of(**options), Findings()
-    series = gather(source, chosen, found)
+    series, roles = gather(source, chosen, Roles(), found)
     if chosen.freq is not None:
         infer_clock([one.times for one in series], chosen.freq)
     columns = {
@@ -49,22 +46,27 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
         columns[free_name] = np.concatenate([one.others[name] for one in series])
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped}
-    frame.attrs |= {"freq": chosen.freq, "real_values": chosen.real_values}
-    if told := found.notes + [f"Skipped {found.reasons()}"] * bool(found.skipped):
+    frame.attrs |= {
+        "freq": chosen.freq,
+        "real_values": chosen.real_values,
+        "counted": not roles.times,
+    }
+    if told := found.notes + [f"Skipped {by_name(found.skipped)}"] * bool(found.skipped):
         warnings.warn("\n".join(told), stacklevel=2)
     return frame
 
 
 def gather(
-    source: Any, options: ReadOptions, found: Findings, *, needs_readings: bool = True
-) -> list[Readings]:
+    source: Any, options: ReadOptions, usual: Roles, found: Findings, *, needs_readings: bool = True
+) -> tuple[list[Readings], Roles]:
     """The series in order of name. Covariates come under the names that they were asked by."""
     table, mark = load(source, options, found)
     table = unstacked(table, options, found)
     if (upright := turned(table, options, found)) is not None:
         table, options = upright, replace(options, id_col=None)
     asked, options = options.covariates, resolved(options, table.columns)
-    layout = find_layout(table, options, isinstance(source, str | os.PathLike), found)
+    from_file = isinstance(source, str | os.PathLike)
+    layout = find_layout(table, options, usual.within(table.columns), from_file, found)
     if not layout.targets and needs_readings:
         raise WhmError(
             f"No column of readings was found among {listed(table.columns)}. Set target_col; or, "
@@ -84,7 +86,7 @@ def gather(
     ]
     if not series:
         raise found.nothing_left()
-    return series
+    return series, layout.roles
 
 
 def _readings(

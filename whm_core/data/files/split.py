@@ -5,15 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from whm_core.data.files.columns import (
-    natural,
-)
+from whm_core.data.files.columns import natural
 from whm_core.data.files.findings import Findings
 from whm_core.data.files.options import ReadOptions
-from whm_core.data.files.rows import (
-    check_sentinels,
-    without_repeats,
-)
+from whm_core.data.files.repeats import without_repeats
+from whm_core.data.files.sentinels import check_sentinels
 from whm_core.data.files.zones import in_sessions_zone, in_zone
 
 
@@ -56,7 +52,7 @@ def split(
     if repeats.any():
         owners = None if names is None else pd.Categorical.from_codes(codes, names.categories)
         table = pd.DataFrame(readings, range(len(times)))
-        table = without_repeats(table, repeats, times, owners, needed, options.duplicates, found)
+        table = without_repeats(table, repeats, times, owners, targets, options, found)
         readings = {name: column.to_numpy() for name, column in table.items()}
         times, codes = times[~repeats], codes[~repeats]
 
