@@ -5,7 +5,6 @@ largest sampled sum over that process and its children, which overcounts the pag
 """
 
 import argparse
-import contextlib
 import fnmatch
 import os
 import shutil
@@ -19,10 +18,10 @@ from pathlib import Path
 
 import psutil
 from library_calls import CALLS, SIZES, write_sales
+from measuring import memory
 
 from whm_core.batch.plan import shipped_jobs
 from whm_core.batch.provenance import commit, hardware, versions
-from whm_core.batch.shipped import PARAMS
 
 HERE = Path(__file__).parent.resolve()
 WHM = shutil.which("whm", path=sysconfig.get_path("scripts")) or "whm"
@@ -66,9 +65,7 @@ def all_rows() -> dict[str, Row]:
 
 def _large(study: str, demo: Path) -> Command:
     """The demo's settings on the longest benchmark, or on all the stocks."""
-    if study == "finance":
-        return [PARAMS / "reduced/finance_sp500_reduced.yaml"]
-    return [demo, "-p", "dataset", "ETTm2"]
+    return [demo, "-p", "dataset", "SP500" if study == "finance" else "ETTm2"]
 
 
 def measure(command: Command, folder: Path) -> tuple[float, int, str]:
@@ -79,22 +76,13 @@ def measure(command: Command, folder: Path) -> tuple[float, int, str]:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=stdout, stderr=stderr)
         while process.poll() is None:
-            peak = max(peak, _memory(process))
+            peak = max(peak, memory(process))
             time.sleep(min(0.1, 0.002 + (time.perf_counter() - started) / 50))
         seconds = time.perf_counter() - started
     if process.returncode:
         reason = errors.read_text(errors="replace").strip().rpartition("\n")[2]
         raise subprocess.CalledProcessError(process.returncode, command, stderr=reason)
     return seconds, peak, printed.read_text(errors="replace")
-
-
-def _memory(process: psutil.Process) -> int:
-    total = 0
-    with contextlib.suppress(psutil.Error):
-        for member in (process, *process.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                total += member.memory_info().rss
-    return total
 
 
 def report(name: str, row: Row) -> bool:

@@ -2,19 +2,18 @@
 
 import argparse
 import contextlib
-import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-import timeit
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import psutil
+from measuring import memory, seconds
 
 import whm_core as whm
 from whm_core.data.catalog import BENCHMARKS
@@ -34,10 +33,6 @@ def hourly(rows: int, count: int) -> pd.DataFrame:
     return pd.DataFrame(series.values, series.times, series.channels)
 
 
-def seconds(work: Callable[[], object], repeat: int = 1) -> float:
-    return statistics.median(timeit.repeat(work, number=1, repeat=repeat))
-
-
 @contextlib.contextmanager
 def peak_memory() -> Iterator[list[float]]:
     """In gigabytes, of this process and its workers together."""
@@ -45,9 +40,7 @@ def peak_memory() -> Iterator[list[float]]:
 
     def watch() -> None:
         while not done.wait(0.2):
-            with contextlib.suppress(psutil.Error):
-                family = this, *this.children(recursive=True)
-                peak[0] = max(peak[0], sum(one.memory_info().rss for one in family) / 1e9)
+            peak[0] = max(peak[0], memory(this) / 1e9)
 
     threading.Thread(target=watch, daemon=True).start()
     yield peak
@@ -68,7 +61,7 @@ def analyze() -> None:
 def query(stumpy_python: str) -> None:
     data, model = hourly(1_000_001, 1), whm.AnalogForecaster(HORIZON)
     print(f"A million rows: fit in {seconds(lambda: model.fit(data[:-1])):.1f} s")
-    ours = seconds(lambda: (model.analogs(10), model.predict()), repeat=9)
+    ours = seconds(lambda: (model.analogs(10), model.predict()), 9)
     searched = len(model.models["channel 0"].present().forecasting.search.memory)
     print(f"  ten episodes and a forecast, from {searched:,} windows at this hour: {ours:.3f} s")
     renewed = seconds(lambda: model.update(data[-1:]).predict())

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from unittest import mock
 
 import torch
+from measuring import steps_taken
 
 from whm_core.cache import no_cache
 from whm_core.data.load import load_series
@@ -20,7 +21,6 @@ def main() -> None:
         print("Not run: there is no GPU.")
         return
     history = make_task(load_series("Exchange"), settings_for("Exchange", 48)).history
-    first, second = (math.ceil(len(p.queries) / 128) for p in (history.train, history.validation))
     ways: dict[str, tuple[AbstractContextManager, int]] = {
         "replayed": (nullcontext(), 30),
         "not replayed": (mock.patch("whm_core.stepping._STEPS_BEFORE_RECORDING", math.inf), 30),
@@ -31,7 +31,7 @@ def main() -> None:
             Learned(schedule=Schedule(max_epochs=1)).train(history, 0)
             started = time.perf_counter()
             learned = Learned(schedule=Schedule(max_epochs=epochs, patience=epochs))
-            steps = epochs * first + len(learned.train(history, 0)["errors"]) * (first + second)
+            steps = steps_taken(history, learned.schedule, len(learned.train(history, 0)["errors"]))
             print(f"{name}: {1000 * (time.perf_counter() - started) / steps:.2f} ms a step")
 
 

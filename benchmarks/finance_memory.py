@@ -1,8 +1,6 @@
-"""Show that the largest pool of the finance study fits in memory, by running one epoch of it."""
+"""For `all.py`, which gives its peak memory: one epoch with the finance study's largest pool."""
 
 import argparse
-import resource
-import sys
 from dataclasses import replace
 
 from whm_core.cache import empty_cache
@@ -24,9 +22,7 @@ def main() -> None:
     learned = replace(learned, schedule=replace(learned.schedule, sample=1024))
     with empty_cache():
         evaluate([task], {"learned": learned}, jobs=1, scorer=finance_scores)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
-    print(f"M = {options.pool_size}: {gigabytes:.1f} GB at peak")
+    print(f"M = {options.pool_size}")
 
 
 if __name__ == "__main__":

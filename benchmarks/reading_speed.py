@@ -5,8 +5,6 @@ pandas leaves the dates as text and checks nothing. Run it on an idle machine.
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,9 +12,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from measuring import seconds
 
 from whm_core.data.files.panel import as_panel
 from whm_core.data.files.read import read_series
+
+FILES = [  # the layout, the number of series, and a last row
+    *(("wide", series, "") for series in (10, 300, 3000)),
+    ("long", 500, ""),
+    ("wide", 10, "Source: the grid"),
+    ("wide", 10, "Source: le réseau"),
+]
 
 
 def table(layout: str, rows: int, series: int) -> pd.DataFrame:
@@ -31,33 +37,24 @@ def write(frame: pd.DataFrame, path: Path) -> None:
     pyarrow.csv.write_csv(pa.Table.from_pandas(frame), path, options)
 
 
-def best_seconds(work: Callable[[], object], clock: Callable[[], float], repeats: int) -> float:
-    seconds = []
-    for _ in range(repeats):
-        started = clock()
-        work()
-        seconds.append(clock() - started)
-    return min(seconds)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=200)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
     options = parser.parse_args()
-    clock = time.process_time if options.processor_time else time.perf_counter
-    best = partial(best_seconds, clock=clock, repeats=options.repeats)
+    timed = partial(seconds, repeats=options.repeats)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "series.csv"
-        for layout, series in (("wide", 10), ("wide", 300), ("wide", 3000), ("long", 500)):
+        for layout, series, ending in FILES:
             write(table(layout, 100, series), path)
             rows = round(100 * options.megabytes * 1e6 / path.stat().st_size)
             write(table(layout, rows, series), path)
-            ours, peer = best(partial(read_series, path)), best(partial(pd.read_csv, path))
-            panel = best(partial(as_panel, read_series(path)))
+            with path.open("ab") as file:
+                file.write(ending.encode())
+            ours, peer = timed(partial(read_series, path)), timed(partial(pd.read_csv, path))
+            panel = timed(partial(as_panel, read_series(path)))
             print(
-                f"{layout}, {series:,} series of {rows:,} rows, "
+                f"{layout}, {series:,} series of {rows:,} rows, ending {ending!r}, "
                 f"{path.stat().st_size / 1e6:.0f} MB: read_series {ours:.2f} s, "
                 f"pandas {peer:.2f} s, ratio {ours / peer:.2f}; as_panel {panel:.2f} s"
             )

@@ -4,14 +4,13 @@ It needs the "benchmarks" extra. Run it on an idle machine.
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
 import faiss
 import joblib
 import numpy as np
+from measuring import seconds
 
 from whm_core.data.prices.load import load_market
 from whm_core.retrieval.pattern import pattern_keys
@@ -20,15 +19,6 @@ from whm_core.studies.experiment import thinned
 from whm_core.studies.finance.task import cross_stock_task, prepare
 from whm_core.threads import one_thread
 from whm_core.workers import run_units
-
-
-def best_of_three(work: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(3):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return min(seconds)
 
 
 def main() -> None:
@@ -48,10 +38,10 @@ def main() -> None:
     for cores in options.cores:
         shares = np.array_split(np.arange(len(queries)), cores)
         units = [partial(ours.search, queries[rows], asked[rows], 100) for rows in shares]
-        our_time = best_of_three(partial(run_units, units, jobs=cores))
+        our_time = seconds(partial(run_units, units, jobs=cores, label=None), 5)
         faiss.omp_set_num_threads(cores)
         with one_thread() if cores == 1 else nullcontext():
-            peer_time = best_of_three(partial(peer.search, asked, 100))
+            peer_time = seconds(partial(peer.search, asked, 100), 5)
         ratio = our_time / peer_time
         print(f"{cores} cores: ours {our_time:.2f} s, faiss {peer_time:.2f} s, ratio {ratio:.2f}")
 

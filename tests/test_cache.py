@@ -156,7 +156,7 @@ def test_training_does_not_hang_on_addresses_or_published_figures(stage):
 
 
 _RELOADING = """
-import importlib, pathlib
+import importlib, pathlib, warnings
 from whm_core.data.synthetic import synthetic_series
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import make_task
@@ -166,6 +166,8 @@ task = make_task(synthetic_series(rows=900), Settings(horizon=8, lookback=24, po
 best = lambda: pattern.pattern_pool(task.queries, task.history.memory, task.settings).score.max()
 before, file = best(), pathlib.Path(pattern.__file__)
 file.write_text(file.read_text("utf-8").replace("return rows /", "return 2 * rows /"), "utf-8")
+with warnings.catch_warnings(action="error"):
+    assert best() == before
 importlib.reload(pattern)
 print(round(best() / before))
 """
@@ -177,7 +179,7 @@ def test_code_that_is_edited_and_reloaded_neither_reads_nor_fills_the_cache(tmp_
     command = [sys.executable, "-c", _RELOADING]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout == "4\n"
-    assert "was edited" in done.stderr
+    assert "was reloaded" in done.stderr
     assert len(cache.stored_files()) == 1
 
 

@@ -572,3 +572,13 @@ def test_a_zip_with_a_password_is_refused(tmp_path):
         archive.infolist()[0].flag_bits |= 1
     with pytest.raises(WhmError, match="password"):
         read_series(path)
+
+
+@pytest.mark.parametrize("footer", ["", "\nTotal,9\nSource: us\n\n"])
+def test_a_last_row_is_not_taken_for_a_footer(footer, tmp_path):
+    rows = "".join(f"{day:%Y-%m-%d},fine,1.5\n" for day in DAYS[:-1])
+    last = f'{DAYS[-1]:%Y-%m-%d},"two\nlines",2.5'
+    (tmp_path / "a.csv").write_text(f"date,note,sold\n{rows}{last}{footer}")
+    frame = read_series(tmp_path / "a.csv")
+    assert frame["y"].tolist() == [1.5] * 39 + [2.5]
+    assert ("'Total, 9', 'Source: us'" in frame.attrs["notes"][0]) == bool(footer)

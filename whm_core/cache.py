@@ -17,7 +17,7 @@ from typing import Any, ParamSpec
 import numpy as np
 import platformdirs
 
-from whm_core.fingerprint import digest, edited_while_running, source_digest
+from whm_core.fingerprint import digest, source_digest, watch_for_reloads
 
 Arguments = ParamSpec("Arguments")
 Arrays = dict[str, Any]
@@ -64,6 +64,7 @@ def no_cache() -> Iterator[None]:
 def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
     """Store a stage's named arrays under the content of its arguments and of its own code."""
     code = source_digest(stage.__module__)
+    reloaded = watch_for_reloads(stage.__module__)
     signature = inspect.signature(stage)
 
     @functools.wraps(stage)
@@ -73,9 +74,9 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
 
         if not IN_USE.get():
             return run()
-        if edited_while_running(stage.__module__):
+        if reloaded():
             _warn_once(
-                f"The code of {stage.__name__} was edited: until a restart, it is not cached."
+                f"The code of {stage.__name__} was reloaded: until a restart, it is not cached."
             )
             return run()
         key = digest((code, np.__version__, signature.bind(*args, **kwargs).arguments))

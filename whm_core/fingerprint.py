@@ -4,7 +4,8 @@ import ast
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +60,27 @@ def source_code(module: str) -> dict[str, str]:
     return code
 
 
-def edited_while_running(module: str) -> bool:
-    """After such an edit, a reload may have put either version of the code in memory."""
-    return any(_stamp(path) != _AT_START.get(path) for path in map(_path, source_code(module)))
+def watch_for_reloads(module: str) -> Callable[[], bool]:
+    """A test of whether edited code may have been reloaded, so that the digest no longer holds.
+
+    An edit alone changes nothing in memory. A reload gives its module a new spec, but IPython's
+    autoreload may patch functions in place.
+    """
+    first = {name: _first_spec(name) for name in source_code(module)}
+
+    def reloaded() -> bool:
+        automatic = "IPython.extensions.autoreload" in sys.modules
+        suspects = (_path(name) for name in first if automatic or _spec(name) is not first[name])
+        return any(_stamp(path) != _AT_START.get(path) for path in suspects)
+
+    return reloaded
+
+
+def _spec(module: str) -> object:
+    return getattr(sys.modules.get(module), "__spec__", None)
+
+
+_first_spec = functools.cache(_spec)
 
 
 def package_digest() -> str:
@@ -85,7 +104,7 @@ def _path(module: str) -> Path:
     return _ROOT.joinpath(*module.split(".")).with_suffix(".py")
 
 
-@functools.cache
+@functools.cache  # a process keeps running the code that it first read
 def _read_module(module: str) -> tuple[str, set[str]]:
     """A module's syntax tree without comments or docstrings, and its imports from this package."""
     tree = ast.parse(_path(module).read_bytes())

@@ -38,12 +38,18 @@ def run_units(
     return [results[number] for number in range(len(units))]
 
 
-def _run(number: int, unit: Callable[[], Result], cache: bool) -> tuple[int, Result]:
+def run_unit(unit: Callable[[], Result]) -> Result:
+    """In this process, as a worker would."""
     # Freeing one large block makes glibc keep freed memory for reuse. Otherwise each training
     # step pays thousands of page faults for its temporaries.
     np.empty(31 << 20, np.uint8)
-    with one_thread(), nullcontext() if cache else no_cache():
-        return number, unit()
+    with one_thread():
+        return unit()
+
+
+def _run(number: int, unit: Callable[[], Result], cache: bool) -> tuple[int, Result]:
+    with nullcontext() if cache else no_cache():
+        return number, run_unit(unit)
 
 
 def _run_here(units: Sequence[Callable[[], Result]], jobs: int | None) -> Iterator[Result]:

@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 from whm_core.analogs.backtest import backtest_series
-from whm_core.analogs.each import for_each
-from whm_core.analogs.fitting import readings
+from whm_core.analogs.each import attempt, cost_of_fitting, share_out, sorted_out
+from whm_core.analogs.fitting import Setup, readings
 from whm_core.analogs.forecaster import AnalogForecaster
 from whm_core.analogs.model import SeriesModel
 from whm_core.analogs.retrievers import RETRIEVERS
 from whm_core.analogs.verdict import NAIVE, Backtest
 from whm_core.data.files.findings import by_name
 from whm_core.data.files.options import HELP
+from whm_core.data.files.panel import UserSeries
 from whm_core.errors import WhmError
 from whm_core.evaluation.metrics import pinball
-from whm_core.threads import one_thread
 
 BACKTESTED, _RANKED_ON, _REGIME_FROM = 24, 4, 8  # series, at most
+_FITS_TO_RANK = 8  # what ranking on one series costs: five fits and a reranker
 _LEVELS = np.array([20.0, 40, 60, 80])
 _DECILES = [*(f"lo-{n:g}" for n in _LEVELS[::-1]), "forecast", *(f"hi-{n:g}" for n in _LEVELS)]
 _MEANINGS = {
@@ -54,23 +55,30 @@ def diagnose(df: Any, horizon: int, **options: Any) -> Diagnosis:
     model = AnalogForecaster(horizon, **options).fit(df, **reading)
     backtest = model.backtest(only=evenly(list(model.models), BACKTESTED))
     tested = [model.models[name] for name in backtest.skill["unique_id"]]
-    return Diagnosis(backtest, rank_retrievers(tested), paper_regime(tested))
+    return Diagnosis(
+        backtest, rank_retrievers(tested, model.jobs), paper_regime(tested, model.jobs)
+    )
 
 
 def evenly(items: Sequence[Any], most: int) -> list[Any]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
 
 
-def rank_retrievers(models: Sequence[SeriesModel]) -> pd.DataFrame:
+def rank_retrievers(models: Sequence[SeriesModel], jobs: int | None) -> pd.DataFrame:
     """Each retriever's backtest after a single fit, best first by pinball loss.
 
     Losses are shares of the best naive forecast's mean absolute error, averaged over the series.
     """
     rows, models = [], evenly(models, _RANKED_ON)
+    work = {
+        (name, one.series.name): partial(attempt, partial(_scores, one.given, one.setup, name))
+        for name in reversed(RETRIEVERS)  # the slowest first
+        for one in models
+    }
+    cost = _FITS_TO_RANK * cost_of_fitting(one.series for one in models)
+    outcomes = dict(zip(work, share_out([*work.values()], cost, jobs, "Ranking"), strict=True))
     for name in RETRIEVERS:
-        work = {one.series.name: partial(_scores, one, name) for one in models}
-        with one_thread():
-            found, failed = for_each(work)
+        found, failed = sorted_out({key[1]: one for key, one in outcomes.items() if key[0] == name})
         # A mean over fewer series could not be set beside the others.
         scores = {"note": by_name(failed)} if failed else pd.DataFrame(found).mean(axis=1).to_dict()
         rows.append({"retriever": name, "note": ""} | scores)
@@ -78,9 +86,9 @@ def rank_retrievers(models: Sequence[SeriesModel]) -> pd.DataFrame:
     return table.sort_values("pinball", kind="stable", ignore_index=True)
 
 
-def _scores(model: SeriesModel, retriever: str) -> dict[str, float]:
-    setup = replace(model.setup, retriever=retriever)
-    steps, _ = backtest_series(model.given, setup, _LEVELS, refits=1)
+def _scores(series: UserSeries, setup: Setup, retriever: str) -> dict[str, float]:
+    setup = replace(setup, retriever=retriever)
+    steps, _ = backtest_series(series, setup, _LEVELS, refits=1)
     y = steps["y"]
     naive = min((steps[name] - y).abs().mean() for name in NAIVE) or np.nan
     return {
@@ -90,17 +98,15 @@ def _scores(model: SeriesModel, retriever: str) -> dict[str, float]:
     }
 
 
-def paper_regime(models: Sequence[SeriesModel]) -> pd.Series:
+def paper_regime(models: Sequence[SeriesModel], jobs: int | None) -> pd.Series:
     """The paper's diagnosis of some series together, with its `meaning` in words."""
     from whm_core.analogs.paper import regime  # it loads torch
 
     models = evenly(models, _REGIME_FROM)
     lookback = max(one.fit.choices.lookback for one in models)
     try:
-        with one_thread():
-            found = regime(
-                [readings(one.series) for one in models], lookback, models[0].setup.horizon
-            )
+        values = [readings(one.series) for one in models]
+        found = regime(values, lookback, models[0].setup.horizon, jobs)
     except WhmError as error:
         meaning = f"The paper's regime was not diagnosed: {str(error).rstrip('.')}."
         return pd.Series({"regime": "not diagnosed", "meaning": meaning})

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from whm_core.analogs.each import share_out
 from whm_core.cache import no_cache
 from whm_core.data.series import Series
 from whm_core.errors import WhmError
 from whm_core.evaluation.comparisons import compare
 from whm_core.evaluation.metrics import analog_mse
 from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
+from whm_core.evaluation.summary import labelled_scores
 from whm_core.protocol.asking import retrieve
 from whm_core.protocol.context import RobustScaler, context_features
 from whm_core.protocol.retriever import Retriever
@@ -24,11 +27,13 @@ from whm_core.retrieval.pattern import Pattern
 from whm_core.retrieval.prior import CandidatePrior
 from whm_core.retrieval.reranker import score_lists
 from whm_core.retrieval.search import Pool
+from whm_core.threads import one_thread
 from whm_core.training import Schedule
 
 _LEARNED = Learned(schedule=Schedule(max_epochs=8, patience=3), precision="float32")
 _LATEST_ROWS = 50_000
 _SEEDS = (0, 1)
+_QUERIES_A_FIT = 30  # the regime's four rerankers learn from so many in the time of one fit
 
 
 def paper_task(series: Sequence[np.ndarray], lookback: int, horizon: int, queries: int) -> Task:
@@ -93,7 +98,9 @@ def reranked(
     return Pool(pool.best(scores, scores.shape[1]), -np.sort(-scores, axis=1))
 
 
-def regime(series: Sequence[np.ndarray], lookback: int, horizon: int) -> pd.Series:
+def regime(
+    series: Sequence[np.ndarray], lookback: int, horizon: int, jobs: int | None
+) -> pd.Series:
     """The paper's two kinds of evidence, in percent with intervals, and the regime they spell."""
     task = paper_task(series, lookback, horizon, queries=1024)
     methods: dict[str, Retriever] = {
@@ -102,18 +109,23 @@ def regime(series: Sequence[np.ndarray], lookback: int, horizon: int) -> pd.Seri
         "learned": _LEARNED,
         "shuffled": replace(_LEARNED, shuffled=True),
     }
-    same = {"dataset": task.dataset, "horizon": horizon, "variant": "", "queries": ""}
-    same |= {"channel": task.queries.channel, "time": task.queries.time}
-    scores = []
-    for name, method in methods.items():
-        for seed in _SEEDS if getattr(method, "seeded", True) else _SEEDS[:1]:
-            with no_cache():
-                error = analog_mse(retrieve(method, task, seed).futures, task.queries.future)
-            scores.append(pd.DataFrame(same | {"method": name, "seed": seed, "analog_mse": error}))
-    table = diagnose_regimes(
-        compare(pd.concat(scores, ignore_index=True), [CANDIDATE_PAIR, QUERY_PAIR])
-    )
+    units = [
+        partial(_scores, task, name, method, seed)
+        for name, method in methods.items()
+        for seed in (_SEEDS if getattr(method, "seeded", True) else _SEEDS[:1])
+    ]
+    cost = len(task.history.train.queries) / _QUERIES_A_FIT
+    scores = pd.concat(share_out(units, cost, jobs, "Diagnosing"), ignore_index=True)
+    with one_thread():
+        table = diagnose_regimes(compare(scores, [CANDIDATE_PAIR, QUERY_PAIR]))
     return table.iloc[0].drop(["dataset", "horizon"])
+
+
+def _scores(task: Task, name: str, method: Retriever, seed: int) -> pd.DataFrame:
+    queries = task.queries
+    error = analog_mse(retrieve(method, task, seed).futures, queries.future)
+    scores = {"channel": queries.channel, "time": queries.time, "analog_mse": error}
+    return labelled_scores(task.dataset, task.settings.horizon, name, seed, "", scores)
 
 
 def _longest_stretch(values: np.ndarray) -> np.ndarray:

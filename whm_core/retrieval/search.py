@@ -89,6 +89,8 @@ class Index:
             many = len(asking) >= 64 and worth_screening(len(rows), size, self._width)
             if many and available == len(rows):
                 asking = self._search_screened(asking, keys, Screen(memory_keys), rows, pool)
+            if len(asking):
+                memory_keys = memory_keys.astype(np.float64, copy=False)
             for batch in _batches(asking, _SCORES_AT_ONCE // len(rows)):
                 # Summed in float64 and then rounded, a score does not depend on its batch.
                 scores = (self._widen(keys[batch], memory=False) @ memory_keys.T).astype(np.float32)
@@ -115,9 +117,9 @@ class Index:
 
     def _widen(self, keys: np.ndarray, *, memory: bool) -> np.ndarray:
         """Keys whose dot product is the score: −‖q − m‖² = [2q, −‖q‖², −1] · [m, 1, ‖m‖²]."""
-        keys = keys.astype(np.float64)
         if self._by == "dot":
-            return keys
+            return keys if memory else keys.astype(np.float64)  # a screen converts few of them
+        keys = keys.astype(np.float64)
         length, ones = np.einsum("ij,ij->i", keys, keys), np.ones(len(keys))
         return np.column_stack((keys, ones, length) if memory else (2 * keys, -length, -ones))
 

@@ -16,6 +16,7 @@ from bs4.dammit import UnicodeDammit
 
 from whm_core.data.files.cells import ID_NAME, key
 from whm_core.data.files.findings import Findings, check_limit
+from whm_core.data.files.footer import without_footer
 from whm_core.data.files.header import TOP_ROWS, find_header
 from whm_core.data.files.options import MAX_SERIES, ReadOptions
 from whm_core.errors import WhmError
@@ -52,6 +53,8 @@ def read_delimited(
     quoted = any(b'"' in data[at : at + pieces.step].tobytes() for at in pieces)
     mark = options.decimal or _evident_mark(top[start:], sep)
     types = _plain_types(names, top[start:], mark, options.id_col)
+    if (dated := _time_column(names, types, options)) is not None:
+        body = without_footer(body, sep, dated, found)
     try:
         table = _parse(body, sep, quoted, types, mark or ".")
     except pa.ArrowInvalid:  # not so plain further down
@@ -88,6 +91,13 @@ def _plain_types(
         elif is_id or sample[0][:1].isalpha():
             types[at] = pa.dictionary(pa.int32(), pa.string())
     return types
+
+
+def _time_column(names: list[str], types: list[pa.DataType], options: ReadOptions) -> int | None:
+    """The first of plain dates, unless the times are named as being in another."""
+    dated = next((at for at, kind in enumerate(types) if pa.types.is_timestamp(kind)), None)
+    named = [at for at, name in enumerate(names) if key(name) == key(options.time_col or "ds")]
+    return dated if named in ([], [dated]) else None
 
 
 def as_utf8(raw: bytes, encoding: str | None, found: Findings) -> bytes:
