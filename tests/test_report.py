@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from whm_core.batch import folders
+from whm_core.batch.report_pages import remove_report
 from whm_core.batch.runner import build_report
 from whm_core.batch.shipped import ROOT
 from whm_core.errors import WhmError
@@ -173,3 +174,13 @@ def test_a_mean_of_fewer_horizons_than_pfrps_is_not_judged(tmp_path, horizons, s
     store(tmp_path / "run", published()[:0], comparisons=rows)
     claim = "PFRP lowers DLinear's MSE on all seven sets"
     assert judge(tmp_path, claim)["status"].startswith(status)
+
+
+def test_an_outdated_report_takes_its_exports_with_it_and_nothing_else(tmp_path):
+    page = Page(tmp_path, "A summary")
+    page.section("A section")
+    page.table("old", "A table", "Its caption", pd.DataFrame({"a": [1.0]}))
+    page.write()
+    (own := tmp_path / "tables/mine.csv").touch()
+    remove_report(tmp_path)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [own]
