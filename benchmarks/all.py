@@ -1,6 +1,6 @@
 """Time each feature through each interface, with its peak memory. Run it on an idle machine.
 
-Each row is a process of its own, with an empty cache unless its name ends in "warm". Memory is the
+Each row is a process of its own, with an empty cache. `whm run` is then timed again. Memory is the
 largest sampled sum over that process and its children, which overcounts the pages that they share.
 """
 
@@ -31,7 +31,7 @@ Command = list[str | Path]
 @dataclass(frozen=True)
 class Row:
     command: Command
-    warm: bool = False  # run it once beforehand, with the same cache
+    warm: bool = False  # time it again, with the cache that it filled
     sales: str | None = None  # the size of the sales.csv that it reads
     prints_result: bool = False
 
@@ -54,10 +54,8 @@ def all_rows() -> dict[str, Row]:
             file, *changes = [job.file] if size == "small" else _large(study, job.file)
             papermill: Command = [python, "-m", "papermill", job.notebook, "out.ipynb"]
             rows[f"papermill/{study}/{size}"] = Row([*papermill, "-f", file, *changes])
-            rows[f"run/{study}/{size}"] = Row([WHM, "run", file, *changes])
-            rows[f"run/{study}/{size}/warm"] = Row([WHM, "run", file, *changes], warm=True)
-    rows["run/demo"] = Row([WHM, "run", "demo"])
-    rows["run/demo/warm"] = Row([WHM, "run", "demo"], warm=True)
+            rows[f"run/{study}/{size}"] = Row([WHM, "run", file, *changes], warm=True)
+    rows["run/demo"] = Row([WHM, "run", "demo"], warm=True)
     for script in sorted([*HERE.glob("*_speed.py"), *HERE.glob("*_memory.py")]):
         rows[f"side-by-side/{script.stem}"] = Row([python, script], prints_result=True)
     return dict(sorted(rows.items()))
@@ -91,12 +89,14 @@ def report(name: str, row: Row) -> bool:
         if row.sales:
             write_sales(Path(scratch, "sales.csv"), row.sales)
         try:
-            for _ in range(1 + row.warm):
-                seconds, peak, printed = measure(row.command, Path(scratch))
+            seconds, peak, printed = measure(row.command, Path(scratch))
+            if row.warm:
+                printed = f"with a warm cache: {measure(row.command, Path(scratch))[0]:.2f} s"
         except subprocess.CalledProcessError as error:
             print(f"| {name} | | | failed: {error.stderr} |", flush=True)
             return False
-    note = "<br>".join(printed.replace("|", r"\|").splitlines()) if row.prints_result else ""
+    shown = printed if row.prints_result or row.warm else ""
+    note = "<br>".join(shown.replace("|", r"\|").splitlines())
     print(f"| {name} | {seconds:.2f} | {peak / 1e6:,.0f} | {note} |", flush=True)
     return True
 
