@@ -94,10 +94,8 @@ class AnalogForecaster:
             then = Fleet.fitted(series, self._fleet.setup, {}, self.jobs)
             report(f"fitted as of {time}", then.models, then.skipped)
             earlier = copy.copy(self)
-            earlier._fitted, earlier._earlier = (
-                Fleet(then.models, self.skipped | then.skipped),
-                None,
-            )
+            earlier._fitted = replace(then, skipped=self.skipped | then.skipped)
+            earlier._earlier = None
             self._earlier = time, earlier
         return copy.copy(self._earlier[1])
 

@@ -35,10 +35,8 @@ def extend(
         for one, index in ((series, series.times), (more, times))
     )
     if early := new[0][new.index < old.index[0]].count():
-        message = (
-            f"Series {series.name!r} begins after {early:,} of these rows. To use them, fit again."
-        )
-        warnings.warn(message, stacklevel=2)
+        message = f"Series {series.name!r} begins after {early:,} of these rows."
+        warnings.warn(f"{message} To use them, fit again.", stacklevel=2)
     new = new[(new.index >= old.index[0]) & ~new.index.duplicated()]
     again = new.dropna(subset=0).reindex(old.index)  # a row with no reading holds only plans
     changed = ((old - again).abs() > 1e-9 * old.abs()).any(axis=1) & old[0].notna()

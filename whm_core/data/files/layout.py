@@ -81,10 +81,8 @@ def _role(table: pd.DataFrame, name: str, kind: str) -> str:
         return "counter"
     if kind == "number" and key(name) in CALENDAR_NAMES:  # MO is also Missouri, and hr a pulse
         numbers = pd.Series(numbers_in(table[name])).dropna()
-        fits = (
-            numbers.between(0, CALENDAR_NAMES[key(name)]).all() or numbers.is_monotonic_increasing
-        )
-        if fits and not (numbers % 1).any():
+        in_range = numbers.between(0, CALENDAR_NAMES[key(name)]).all()
+        if (in_range or numbers.is_monotonic_increasing) and not (numbers % 1).any():
             return "calendar"
     return kind
 
