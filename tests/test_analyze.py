@@ -83,6 +83,22 @@ def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path)
     assert contents(tmp_path / "out") == before
 
 
+def test_a_short_series_is_told_of_few_episodes_and_no_backtest(tmp_path):
+    data = pd.concat([sales(400).rename("old"), sales(45, 1).rename("young")], axis=1, sort=True)
+    data.rename_axis("date").to_csv(tmp_path / "shops.csv")
+    options = ["--horizon", "7", "--no-diagnose", "--output", "out"]
+    done = finish(start(tmp_path, "analyze", "shops.csv", *options))
+    assert done.returncode == 0, done.stderr
+    told = pd.read_csv(tmp_path / "out/warnings.csv").set_index(["unique_id", "kind"])["message"]
+    listed = pd.read_csv(tmp_path / "out/analogs.csv")["unique_id"].value_counts()
+    assert listed["old"] == 10 and ("old", "few episodes") not in told
+    assert (
+        told["young", "few episodes"] == f"There are {listed['young']} separate episodes, not 10."
+    )
+    assert "young: There is no backtest: it has 45 rows" in done.stderr
+    assert list(pd.read_csv(tmp_path / "out/backtest.csv")["unique_id"]) == ["old"]
+
+
 def test_the_readmes_examples_run(tmp_path, monkeypatch):
     section = (ROOT / "README.md").read_text("utf-8").split("## Your own data")[1].split("\n## ")[0]
     data = sales(120).rename_axis("date").reset_index().assign(note="café")

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from in_process import metrics_of
 from torch import nn
 
 from whm_core.batch.plan import shipped_jobs
@@ -254,6 +255,14 @@ def test_a_large_encoder_learns_keys_of_unit_length(target, kind):
     np.testing.assert_allclose(np.linalg.norm(later, axis=1), 1, rtol=1e-5)
     assert later.shape == (16, 16)
     assert not np.allclose(first, later)
+
+
+def test_the_release_is_not_ablated_by_what_it_already_does(tmp_path):
+    chosen = {"variants": ["pfrp_as_released"], "ablations": ["unmasked", "no_gates"]}
+    brief = {"encoder_epochs": 1, "rivals": [], "as_retriever": False}
+    variants = set(metrics_of("06_pfrp_comparison", chosen | brief, tmp_path)["variant"].dropna())
+    assert {"pfrp_as_released", "pfrp_as_released_no_gates"} <= variants
+    assert not any("unmasked" in name for name in variants)
 
 
 def test_a_frozen_chronos_is_fused(target, monkeypatch):

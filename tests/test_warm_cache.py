@@ -1,14 +1,11 @@
 """Each study's notebook, run twice in this process: the second run must not train."""
 
-import matplotlib
-import nbformat
 import pandas as pd
 import pytest
+from in_process import metrics_of
 
 from whm_core import training
-from whm_core.batch.shipped import NOTEBOOKS
 
-SMALL = {"max_epochs": 1, "pool_size": 20, "seeds": [0], "horizons": [12], "jobs": 1}
 GUIDES = {"max_windows": 2000}
 STUDIES = {
     "02_mechanism_study": {"truth_draws": 1},
@@ -21,25 +18,14 @@ STUDIES = {
 }
 
 
-def metrics_of(notebook, parameters, folder):
-    names = {"display": lambda *shown: None}
-    with matplotlib.rc_context():
-        for cell in nbformat.read(NOTEBOOKS / f"{notebook}.ipynb", 4).cells:
-            if cell.cell_type == "code":
-                exec(cell.source, names)
-            if "parameters" in cell.metadata.get("tags", ()):
-                names |= parameters | {"output_dir": str(folder)}
-    return pd.read_csv(folder / "metrics.csv").query("not metric.str.endswith('_ms')")
-
-
 @pytest.mark.parametrize("notebook", STUDIES)
 def test_a_repeated_run_trains_nothing(notebook, tmp_path, monkeypatch):
     monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / "cache"))
     trainings, stepper = [], training.Stepper
     monkeypatch.setattr(training, "Stepper", lambda *a: trainings.append(1) or stepper(*a))
-    cold = metrics_of(notebook, SMALL | STUDIES[notebook], tmp_path / "cold")
+    cold = metrics_of(notebook, STUDIES[notebook], tmp_path / "cold")
     assert trainings
     trainings.clear()
-    warm = metrics_of(notebook, SMALL | STUDIES[notebook], tmp_path / "warm")
+    warm = metrics_of(notebook, STUDIES[notebook], tmp_path / "warm")
     assert not trainings
     pd.testing.assert_frame_equal(warm, cold, check_exact=True)

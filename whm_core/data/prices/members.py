@@ -41,7 +41,7 @@ def covers_members(table: pd.DataFrame) -> bool:
 
     The members have 501 stocks at the end, about 350 of them from the start, in 2.86 M rows.
     """
-    spans = table.groupby("ticker")["date"].agg(["min", "max", "size"])
+    spans = table.groupby("ticker", observed=True)["date"].agg(["min", "max", "size"])
     stocks = spans.drop(list(INDEX))
     first, last, week = pd.Timestamp(FIRST_DAY), pd.Timestamp(LAST_DAY), pd.Timedelta(days=7)
     early, late = spans["min"] <= first + week, spans["max"] >= last - week
