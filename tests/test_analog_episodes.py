@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib
@@ -117,6 +118,15 @@ def test_a_plot_names_its_series_as_text_and_leaves_the_style_alone():
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert figure.axes[0].get_title("left") == name and len(figure.axes) == 6
     assert dict(matplotlib.rcParams) == style
+
+
+@pytest.mark.parametrize("end", ["2024-03-03", "2024-03-20", "2024-03-31"])
+def test_dates_do_not_collide_at_the_end_of_a_month(end):
+    figure = AnalogForecaster(7).fit(sales(60, end=end)).plot()
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert len(boxes) > 1 and all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 @pytest.mark.parametrize(

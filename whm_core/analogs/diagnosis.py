@@ -113,6 +113,6 @@ def paper_regime(models: Sequence[SeriesModel], jobs: int | None) -> pd.Series:
     found["meaning"] = (
         f"The paper's regime is {found['regime']}: {_MEANINGS[found['regime'].partition('?')[0]]}. "
         "It describes the paper's way of ranking episodes, and not how well the series can be "
-        "forecast: a random walk is candidate-global too."
+        "forecast: even a random walk has one, usually candidate-global."
     )
     return found

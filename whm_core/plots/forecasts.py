@@ -132,11 +132,20 @@ def _wall(times: pd.Index) -> np.ndarray:
     return (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy()
 
 
+class _SpacedDates(dates.AutoDateLocator):
+    """Days are counted afresh from each 1st, so a month's last tick may crowd the next."""
+
+    def __call__(self) -> list[float]:
+        ticks = np.asarray(super().__call__())
+        gaps = np.diff(ticks)
+        return list(np.delete(ticks, np.flatnonzero(gaps <= gaps.max(initial=0) / 2)))
+
+
 def _axes(ax: Axes, first: np.generic, last: np.generic, ticks: int = 9) -> None:
     ax.set_xlim(first, last)  # type: ignore[arg-type]
     if isinstance(first, np.datetime64):
         ticks = min(ticks, round(ax.get_position().width * 14) + 2)
-        locator = dates.AutoDateLocator(minticks=2 if ticks < 7 else 4, maxticks=ticks + 1)
+        locator = _SpacedDates(minticks=2 if ticks < 7 else 4, maxticks=ticks + 1)
         locator.intervald[dates.DAILY] = [1, 2, 4, 7, 14, 31]
         short = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
         starts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
