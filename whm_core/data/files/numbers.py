@@ -7,13 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from whm_core.data.files.cells import (
-    CURRENCY,
-    FLAGS,
-    MISSING,
-    text,
-    texts,
-)
+from whm_core.data.files.cells import CURRENCY, FLAGS, MISSING, text, texts
 from whm_core.data.files.findings import Findings, listed
 from whm_core.data.files.options import ReadOptions
 from whm_core.errors import WhmError

@@ -31,9 +31,8 @@ _PARTS = {
     "minute": ("minute",),
 }
 _HIGHEST = dict(zip(_PARTS, (2100, 4, 12, 53, 31, 24, 59), strict=True))
-CALENDAR_NAMES = {
-    name: _HIGHEST[part] for part in _PARTS for name in _PARTS[part]
-}  # to highest values
+# Each with the highest value that such a column holds.
+CALENDAR_NAMES = {name: _HIGHEST[part] for part in _PARTS for name in _PARTS[part]}
 CALENDAR_NAMES |= {"weekday": 7, "dayofweek": 7, "dayofyear": 366}
 
 
