@@ -14,6 +14,7 @@ from whm_core.analogs.fitting import Setup, readings
 from whm_core.analogs.forecaster import AnalogForecaster
 from whm_core.analogs.model import SeriesModel
 from whm_core.analogs.retrievers import RETRIEVERS
+from whm_core.analogs.tables import bounds
 from whm_core.analogs.verdict import NAIVE, Backtest
 from whm_core.data.files.findings import by_name
 from whm_core.data.files.options import HELP
@@ -24,7 +25,8 @@ from whm_core.evaluation.metrics import pinball
 BACKTESTED, _RANKED_ON, _REGIME_FROM = 24, 4, 8  # series, at most
 _FITS_TO_RANK = 8  # what ranking on one series costs: five fits and a reranker
 _LEVELS = np.array([20.0, 40, 60, 80])
-_DECILES = [*(f"lo-{n:g}" for n in _LEVELS[::-1]), "forecast", *(f"hi-{n:g}" for n in _LEVELS)]
+_LOWS, _HIGHS = zip(*map(bounds, _LEVELS), strict=True)
+_DECILES = [*reversed(_LOWS), "forecast", *_HIGHS]
 _MEANINGS = {
     "unresolved": "neither kind of evidence was found",
     "candidate-global": "some episodes are better guides than others, whatever the query",
