@@ -29,7 +29,7 @@ lab: $(call needs,test)
 	$(BIN)/jupyter lab
 
 publish: $(call needs,test)
-	$(BIN)/python -m whm_core.batch.publish outputs/paper outputs/reduced
+	$(BIN)/python -m whm_tools.batch.publish outputs/paper outputs/reduced
 
 # `make benchmark ROWS="start library"` runs only some rows.
 benchmark: $(call needs,benchmarks)

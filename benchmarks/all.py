@@ -20,8 +20,8 @@ import psutil
 from library_calls import CALLS, SIZES, write_sales
 from measuring import memory
 
-from whm_core.batch.plan import shipped_jobs
-from whm_core.batch.provenance import commit, hardware, versions
+from whm_tools.batch.plan import shipped_jobs
+from whm_tools.batch.provenance import commit, hardware, versions
 
 HERE = Path(__file__).parent.resolve()
 WHM = shutil.which("whm", path=sysconfig.get_path("scripts")) or "whm"

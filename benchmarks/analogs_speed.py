@@ -51,7 +51,11 @@ def analyze() -> None:
     if (file := local_file(BENCHMARKS["ETTh1"])) is None:
         print("whm analyze: not timed, since ETTh1 is not on this machine")
         return
-    whm_command = [sys.executable, "-c", "import sys, whm_core.cli; sys.exit(whm_core.cli.main())"]
+    whm_command = [
+        sys.executable,
+        "-c",
+        "import sys, whm_tools.batch.cli; sys.exit(whm_tools.batch.cli.main())",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         command = [*whm_command, "analyze", str(file), f"--horizon={HORIZON}", "--output", folder]
         taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True))

@@ -2,8 +2,8 @@
 
 from whm_core.cache import no_cache
 from whm_core.studies.pfrp.bank import build_bank
-from whm_core.studies.pfrp.cookbook import Cookbook
-from whm_core.studies.pfrp.loading import load_target, make_target
+from whm_tools.studies.pfrp.cookbook import Cookbook
+from whm_tools.studies.pfrp.loading import load_target, make_target
 
 if __name__ == "__main__":
     target = make_target(load_target("Weather"))

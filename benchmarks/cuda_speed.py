@@ -12,7 +12,7 @@ from whm_core.cache import no_cache
 from whm_core.data.load import load_series
 from whm_core.protocol.settings import settings_for
 from whm_core.protocol.task import make_task
-from whm_core.retrieval.learned import Learned
+from whm_core.retrieval.reranker import Learned
 from whm_core.training import Schedule
 
 
@@ -23,7 +23,7 @@ def main() -> None:
     history = make_task(load_series("Exchange"), settings_for("Exchange", 48)).history
     ways: dict[str, tuple[AbstractContextManager, int]] = {
         "replayed": (nullcontext(), 30),
-        "not replayed": (mock.patch("whm_core.stepping._STEPS_BEFORE_RECORDING", math.inf), 30),
+        "not replayed": (mock.patch("whm_core.training._STEPS_BEFORE_RECORDING", math.inf), 30),
         "one core": (mock.patch("torch.cuda.is_available", lambda: False), 4),
     }
     for name, (way, epochs) in ways.items():

@@ -6,8 +6,8 @@ from dataclasses import replace
 from whm_core.cache import empty_cache
 from whm_core.data.prices.load import load_market
 from whm_core.studies.experiment import evaluate
-from whm_core.studies.finance.retrievers import finance_learned, finance_scores
-from whm_core.studies.finance.task import cross_stock_task, prepare
+from whm_tools.studies.finance.retrievers import finance_learned, finance_scores
+from whm_tools.studies.finance.task import cross_stock_task, prepare
 
 
 def main() -> None:

@@ -5,10 +5,10 @@ from functools import partial
 
 from whm_core.data.load import load_series
 from whm_core.guidance.guided import Guided
-from whm_core.retrieval.learned import Learned
+from whm_core.retrieval.reranker import Learned
 from whm_core.studies.experiment import make_tasks
-from whm_core.studies.timing import fit_seconds
 from whm_core.workers import run_units
+from whm_tools.studies.guided import fit_seconds
 
 
 def main() -> None:

@@ -11,12 +11,12 @@ from plain_pfrp import run_plainly
 
 from whm_core.cache import empty_cache
 from whm_core.studies.pfrp.bank import build_bank
-from whm_core.studies.pfrp.cookbook import Cookbook
 from whm_core.studies.pfrp.encoder import fit_encoder
-from whm_core.studies.pfrp.loading import load_target, make_target
-from whm_core.studies.pfrp.scoring import forecaster_scores
 from whm_core.studies.pfrp.target import BANK_HORIZON, PFRP_HORIZONS, z_scores
 from whm_core.training import Hardware
+from whm_tools.studies.pfrp.cookbook import Cookbook
+from whm_tools.studies.pfrp.loading import load_target, make_target
+from whm_tools.studies.pfrp.scoring import forecaster_scores
 
 NAMES = ["dlinear/pfrp_as_released", "sparsetsf/pfrp_as_released", "dlinear", "sparsetsf"]
 
@@ -34,8 +34,8 @@ def main() -> None:
     bank = build_bank(target, design, seed)
     print(f"encoder and bank: {time.perf_counter() - started:.1f} s")
     windows = target.windows("train", BANK_HORIZON)
-    lesson = target.pasts[windows], z_scores(target.futures(BANK_HORIZON)[windows]), windows
-    encoder = fit_encoder(*lesson, design.encoding, seed).network.cpu()
+    objective = target.pasts[windows], z_scores(target.futures(BANK_HORIZON)[windows]), windows
+    encoder = fit_encoder(*objective, design.encoding, seed).network.cpu()
 
     started = time.perf_counter()
     errors = [

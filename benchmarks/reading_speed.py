@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 from measuring import seconds
 
-from whm_core.data.files.panel import as_panel
-from whm_core.data.files.read import read_series
+from whm_tools.reading.panel import as_panel
+from whm_tools.reading.read import read_series
 
 FILES = [  # the layout, the number of series, and a last row
     *(("wide", series, "") for series in (10, 300, 3000)),

@@ -20,7 +20,7 @@ from whm_core.cache import empty_cache
 from whm_core.data.load import load_series
 from whm_core.protocol.settings import settings_for
 from whm_core.protocol.task import make_task
-from whm_core.retrieval.learned import Learned
+from whm_core.retrieval.reranker import Learned
 from whm_core.training import Hardware, Schedule
 from whm_core.workers import run_units
 

@@ -16,9 +16,9 @@ from whm_core.data.prices.load import load_market
 from whm_core.retrieval.pattern import pattern_keys
 from whm_core.retrieval.search import Index
 from whm_core.studies.experiment import thinned
-from whm_core.studies.finance.task import cross_stock_task, prepare
 from whm_core.threads import one_thread
 from whm_core.workers import run_units
+from whm_tools.studies.finance.task import cross_stock_task, prepare
 
 
 def main() -> None:

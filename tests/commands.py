@@ -13,14 +13,14 @@ import pandas as pd
 import psutil
 import pytest
 
-from whm_core.batch.shipped import NOTEBOOKS
+from whm_tools.batch.shipped import NOTEBOOKS
 
 QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
 TWO_HORIZONS = QUICK + "horizons: [12, 24]\n"
 # Tests that run in the background inherit an order to ignore Ctrl-C.
-_WHM = """import signal, sys, whm_core.cli
+_WHM = """import signal, sys, whm_tools.batch.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sys.exit(whm_core.cli.main())"""
+sys.exit(whm_tools.batch.cli.main())"""
 
 
 def start(home, *arguments, **options):

@@ -4,7 +4,7 @@ import matplotlib
 import nbformat
 import pandas as pd
 
-from whm_core.batch.shipped import NOTEBOOKS
+from whm_tools.batch.shipped import NOTEBOOKS
 
 SMALL = {"max_epochs": 1, "pool_size": 20, "seeds": [0], "horizons": [12], "jobs": 1}
 

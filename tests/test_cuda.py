@@ -10,13 +10,12 @@ from whm_core.cache import empty_cache
 from whm_core.data.synthetic import synthetic_series
 from whm_core.protocol.asking import retrieve
 from whm_core.retrieval import network
-from whm_core.retrieval.learned import Learned
-from whm_core.stepping import Lesson
-from whm_core.studies.pfrp.cookbook import Cookbook
+from whm_core.retrieval.reranker import Learned
 from whm_core.studies.pfrp.dtw import dtw
-from whm_core.studies.pfrp.loading import make_target
-from whm_core.studies.pfrp.trained import trained
-from whm_core.training import Schedule, epochs_of, seeded, train, weights_of
+from whm_core.training import Objective, Schedule, epochs_of, seeded, train, weights_of
+from whm_tools.studies.pfrp.cookbook import Cookbook
+from whm_tools.studies.pfrp.loading import make_target
+from whm_tools.studies.pfrp.trained import trained
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -38,11 +37,11 @@ def test_replayed_steps_are_the_plain_steps():
         with seeded(0):
             x, y = torch.randn(2, 1000, 4, device="cuda")
             model = torch.nn.Linear(4, 4).cuda()
-            lesson = Lesson(
+            objective = Objective(
                 1000, lambda m, rows: (m(x[rows]) - y[rows]).square().mean(), replayable
             )
             schedule = Schedule(max_epochs=8, learning_rate=0.05, max_gradient_norm=0.1)
-            batches = epochs_of(model, [lesson, replace(lesson, size=300)], schedule)
+            batches = epochs_of(model, [objective, replace(objective, size=300)], schedule)
             train(model, batches, schedule, rate_factor=lambda epoch: 0.5**epoch)
         return weights_of(model)
 

@@ -1,6 +1,7 @@
 """Errors that a user can cause and put right. `whm` prints them without a traceback."""
 
 import difflib
+import os
 from collections.abc import Collection, Iterable
 from numbers import Integral
 from typing import Any
@@ -12,6 +13,20 @@ class WhmError(ValueError):
 
 class DataUnavailable(WhmError):
     """A data set is not on this machine and could not be fetched."""
+
+
+def option(name: str, *values: object) -> str:
+    """An option as its user writes it: `dayfirst=True` in Python, `--dayfirst` on the command line.
+
+    `whm analyze` sets WHM_FLAGS, which its kernel and workers inherit.
+    """
+    if not os.environ.get("WHM_FLAGS"):
+        shown = list(values) if name.endswith("_values") else values and values[0]
+        return f"{name}={shown!r}" if values else name
+    flag = "future" if name == "X_df" else name.replace("_", "-")
+    if values and isinstance(values[0], bool):
+        return f"--{flag}" if values[0] else f"--no-{flag}"
+    return " ".join([f"--{flag}", *map(str, values)])
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 _ROOT = Path(__file__).parent.parent
+_PACKAGES = "whm_core", "whm_tools"
 # These cannot change a stage's result, so editing them must not discard it.
 _PLUMBING = {"whm_core.cache", "whm_core.errors", "whm_core.fingerprint", "whm_core.workers"}
 _UNDER_EVERY_STAGE = "whm_core.threads"
@@ -89,7 +90,7 @@ def package_digest() -> str:
 
 
 def _package_files() -> list[Path]:
-    paths = (_ROOT / "whm_core").rglob("*.py")
+    paths = (path for package in _PACKAGES for path in (_ROOT / package).rglob("*.py"))
     return [path for path in paths if path.parent.name != ".ipynb_checkpoints"]
 
 
@@ -116,5 +117,5 @@ def _read_module(module: str) -> tuple[str, set[str]]:
             imports |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             imports |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
-    ours = {name for name in imports if name.startswith("whm_core.") and _path(name).is_file()}
+    ours = {name for name in imports if name.startswith(_PACKAGES) and _path(name).is_file()}
     return ast.dump(tree), ours

@@ -1,6 +1,7 @@
 """The one training loop, with early stopping."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,12 +10,106 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from whm_core.errors import WhmError
-from whm_core.stepping import Lesson, Stepper
+
+_STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
+_ADAMW_DEFAULTS: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A set of rows to learn from, and the model's loss on any batch of them."""
+
+    size: int
+    loss: Callable[[Any, Tensor], Tensor]
+    replayable: bool = False  # the loss stays on the device, and batches of one size run alike
+
+
+def can_replay(model: nn.Module) -> bool:
+    """A part whose steps differ with the data says so, by `replayable = False`."""
+    return all(getattr(part, "replayable", True) for part in model.modules())
+
+
+class Stepper:
+    """AdamW. These networks are so small that a GPU waits for Python, unless steps are replayed."""
+
+    def __init__(self, model: nn.Module, weight_decay: float, max_gradient_norm: float) -> None:
+        self._model, self._max_gradient_norm = model, max_gradient_norm
+        self._weights = list(model.parameters())
+        self._cuda = self._weights[0].is_cuda
+        self._weight_decay = weight_decay
+        # A recording reads the rate in place.
+        self._rate: Tensor | float = torch.ones((), device="cuda") if self._cuda else 1
+        self._moments = [
+            (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in self._weights
+        ]
+        self._taken: Counter[tuple[Objective, int]] = Counter()
+        self._recordings: dict[tuple[Objective, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def set_rate(self, rate: float) -> None:
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
+
+    def __call__(self, objective: Objective, rows: Tensor) -> None:
+        kind = objective, len(rows)
+        self._taken[kind] += 1
+        if not (
+            self._cuda and objective.replayable and self._taken[kind] > _STEPS_BEFORE_RECORDING
+        ):
+            self._step(objective, rows)
+            return
+        if kind not in self._recordings:
+            self._recordings[kind] = graph, slot = torch.cuda.CUDAGraph(), rows.clone()
+            with torch.cuda.graph(graph):
+                self._step(objective, slot)
+        graph, slot = self._recordings[kind]
+        slot.copy_(rows)
+        graph.replay()
+
+    def _step(self, objective: Objective, rows: Tensor) -> None:
+        for weight in self._weights:
+            weight.grad = None
+        objective.loss(self._model, rows).backward()
+        if math.isfinite(self._max_gradient_norm):
+            nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm, foreach=True)
+        self._update()
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        """Through torch's function: its class loads the compiler, a second in every worker."""
+        used = [
+            (weight, weight.grad, *moments)
+            for weight, moments in zip(self._weights, self._moments, strict=True)
+            if weight.grad is not None
+        ]
+        weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
+        adamw(
+            weights,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            capturable=self._cuda,
+            lr=self._rate,
+            weight_decay=self._weight_decay,
+            **_ADAMW_DEFAULTS,
+        )
+
 
 Model = TypeVar("Model", bound=nn.Module)
-Batches = Callable[[int], Iterable[tuple[Lesson, Tensor]]]  # an epoch's lessons and their rows
+Batches = Callable[
+    [int], Iterable[tuple[Objective, Tensor]]
+]  # an epoch's objectives and their rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +190,8 @@ def train(
     for epoch in range(schedule.max_epochs):
         step.set_rate(rate * rate_factor(epoch))
         model.train()
-        for lesson, rows in batches(epoch):
-            step(lesson, rows)
+        for objective, rows in batches(epoch):
+            step(objective, rows)
         model.eval()
         if not torch.stack([weight.isfinite().all() for weight in model.parameters()]).all():
             raise WhmError(f"Training diverged in epoch {epoch + 1}: a weight is not finite.")
@@ -117,13 +212,13 @@ def train(
 
 def select_and_refit(
     build: Callable[[], Model],
-    select: Lesson,
+    select: Objective,
     error: Callable[[Model], float],
-    refit: Sequence[Lesson],
+    refit: Sequence[Objective],
     schedule: Schedule,
     seed: int,
 ) -> dict[str, Any]:
-    """Choose the epoch count on validation, then train afresh for that long on every lesson.
+    """Choose the epoch count on validation, then train afresh for that long on every objective.
 
     Returns the weights of the "selected" and the "refit" model, and the validation "errors".
     """
@@ -137,19 +232,21 @@ def select_and_refit(
     return {"selected": weights_of(selected), "refit": weights_of(final), "errors": errors}
 
 
-def epochs_of(model: nn.Module, lessons: Sequence[Lesson], schedule: Schedule) -> Batches:
-    """Each epoch is a shuffled pass over each lesson in turn."""
+def epochs_of(model: nn.Module, objectives: Sequence[Objective], schedule: Schedule) -> Batches:
+    """Each epoch is a shuffled pass over each objective in turn."""
     device = next(model.parameters()).device
-    rows = [torch.arange(lesson.size) for lesson in lessons]
+    rows = [torch.arange(objective.size) for objective in objectives]
     if schedule.sample and not schedule.fresh_samples:
-        rows = [torch.randperm(lesson.size)[: schedule.sample] for lesson in lessons]
+        rows = [torch.randperm(objective.size)[: schedule.sample] for objective in objectives]
 
-    def batches(epoch: int) -> Iterator[tuple[Lesson, Tensor]]:
-        turns = torch.randperm(len(lessons)).tolist() if schedule.sample else range(len(lessons))
+    def batches(epoch: int) -> Iterator[tuple[Objective, Tensor]]:
+        turns = (
+            torch.randperm(len(objectives)).tolist() if schedule.sample else range(len(objectives))
+        )
         for turn in turns:
             shuffled = rows[turn][torch.randperm(len(rows[turn]))[: schedule.sample]]
             for batch in shuffled.to(device).split(schedule.batch_size):
-                yield lessons[turn], batch
+                yield objectives[turn], batch
 
     return batches
 

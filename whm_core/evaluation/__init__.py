@@ -1,1 +1,5 @@
 """Scores for neighbours, and how far their differences can be trusted."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

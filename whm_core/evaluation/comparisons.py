@@ -9,7 +9,7 @@ import pandas as pd
 
 from whm_core.errors import WhmError, suggest
 from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
-from whm_core.evaluation.names import full_names
+from whm_core.evaluation.summary import full_names
 
 # Whether each scheme takes long blocks, and whether it resamples the seeds.
 SCHEMES = {

@@ -9,6 +9,11 @@ KEYS = ["dataset", "horizon", "method", "variant"]
 _NOT_METRICS = [*KEYS, "seed", "queries", "channel", "time"]
 
 
+def full_names(table: pd.DataFrame) -> pd.Series:
+    """The name of each row of a table with `method` and `variant` columns."""
+    return table["method"].where(table["variant"] == "", table["method"] + "/" + table["variant"])
+
+
 def labelled_scores(
     dataset: str, horizon: int, name: str, seed: int, queries: str, scores: Mapping[str, Any]
 ) -> pd.DataFrame:

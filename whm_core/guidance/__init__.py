@@ -1,1 +1,5 @@
 """Beyond the paper: retrieval that is steered by a forecast."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,4 +1,4 @@
-"""Fitting guides so that their errors on past windows are out of sample."""
+"""What a guide learns from, and fitting it so that its errors on past windows are out of sample."""
 
 import copy
 import inspect
@@ -9,7 +9,60 @@ from dataclasses import dataclass
 import numpy as np
 
 from whm_core.errors import WhmError
-from whm_core.protocol.guide import Guide
+from whm_core.protocol.retriever import Guide, History
+from whm_core.protocol.windows import Windows, futures, pasts
+
+LONG_PAST = 2048
+_DAY = 86_400
+_CLOCKS = np.array([_DAY, _DAY / 2, _DAY / 3, _DAY / 4, 7 * _DAY, 3.5 * _DAY])
+
+
+def describe(
+    history: History, past: np.ndarray, channel: np.ndarray, time: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A guide's inputs, and the unit that they and its forecast are in.
+
+    A past longer than the task's lookback also brings in its cycles and the calendar.
+    """
+    past = past / history.scale
+    lookback, change = history.settings.lookback, past - past[:, -1:]
+    unit = np.sqrt(np.square(change[:, -lookback:]).mean(axis=1, keepdims=True)) + 0.05
+    levels = np.column_stack([past[:, -1], past[:, -lookback:].mean(axis=1)])
+    columns = [change[:, -lookback:] / unit, np.arcsinh(levels), np.log(unit)]
+    if past.shape[1] > lookback:
+        angles = 2 * np.pi * history.calendar[time, None] / _CLOCKS
+        columns += [np.arcsinh(cycle / unit) for cycle in _cycles(history, change)]
+        columns += [np.log(volatility(past)) / 2 + 1, np.sin(angles), np.cos(angles)]
+    columns.append(channel[:, None] == np.arange(len(history.values)))
+    return np.hstack(columns, dtype=np.float32), unit * history.scale
+
+
+def volatility(past: np.ndarray) -> np.ndarray:
+    """The mean size of a step, over five ever longer stretches of the past."""
+    steps = np.abs(np.diff(past[:, -1025:]))
+    return np.column_stack([steps[:, -n:].mean(axis=1) for n in (4, 16, 64, 256, 1024)]) + 0.003
+
+
+def _cycles(history: History, past: np.ndarray) -> list[np.ndarray]:
+    """What happened in earlier days and weeks at the times that are about to come."""
+    step = np.median(np.diff(history.calendar[:100]))
+    day = max(1, round(_DAY / step))
+    ahead = np.arange(-1, history.settings.horizon)
+
+    def fold(period: int, most: int) -> np.ndarray:
+        count = min(most, past.shape[1] // period)
+        return past[:, -count * period :].reshape(len(past), count, period)
+
+    columns = []
+    if day <= past.shape[1]:
+        period = day if day > 1 else 7
+        cycles = fold(period, 28)
+        columns += [cycles[:, -n:].mean(axis=1)[:, ahead % period] for n in (1, 7, 28)]
+        columns += [cycles[:, -7:].std(axis=1)[:, ahead % period], cycles[:, -14:].mean(axis=2)]
+    if 1 < day <= past.shape[1] // 28:
+        columns.append(fold(7 * day, 4).mean(axis=1)[:, ahead % (7 * day)])
+    return columns
+
 
 FOLDS = 4
 
@@ -123,3 +176,61 @@ def _blend(
             np.mean(np.abs(np.tensordot(w, said, 1) - truth) ** power) for w in grid
         ]
     return grid[np.where((errors <= errors[0]).all(axis=1), errors.mean(axis=1), np.inf).argmin()]
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Where some past windows lie. The first `on_stride` are on the task's stride."""
+
+    channel: np.ndarray
+    anchor: np.ndarray
+    time: np.ndarray
+    end: np.ndarray
+    on_stride: int
+
+    @classmethod
+    def of(cls, *sets: Windows) -> "Anchors":
+        channel, anchor, time, end = np.hstack([[w.channel, w.anchor, w.time, w.end] for w in sets])
+        return cls(channel, anchor, time, end, len(anchor))
+
+
+def choose_windows(history: History, most: int, seed: int) -> Anchors:
+    """At most `most` windows: up to 60% on the stride, where queries fall, and the rest between."""
+    settings, (channels, rows) = history.settings, history.values.shape
+    rng = np.random.default_rng(seed)
+
+    def draw(total: int, count: int) -> np.ndarray:
+        return np.sort(rng.choice(total, min(count, total), replace=False))
+
+    if not history.aligned:  # only the memory says which of such channels' windows are sound
+        return Anchors.of(history.memory[draw(len(history.memory), most)])
+
+    def sample(among: np.ndarray, count: int) -> np.ndarray:
+        channel, column = np.divmod(draw(channels * len(among), count), max(len(among), 1))
+        return np.array([channel, among[column]])
+
+    anchors = np.arange(settings.lookback, rows - settings.horizon + 1)
+    on_stride = (anchors - settings.lookback) % settings.stride == 0
+    first = sample(anchors[on_stride], int(0.6 * most))
+    channel, anchor = np.hstack([first, sample(anchors[~on_stride], most - first.shape[1])])
+    return Anchors(channel, anchor, anchor, anchor + settings.horizon - 1, first.shape[1])
+
+
+def make_examples(history: History, windows: Anchors, steps: int) -> Examples:
+    """The windows at these anchors, each described from `steps` of its past."""
+    if history.settings.target != "fixed":
+        raise WhmError('A guide forecasts on the channel\'s own scale, so it needs target="fixed".')
+    channel, anchor = windows.channel, windows.anchor
+    padded = np.pad(history.values, ((0, 0), (steps, 0)), mode="edge")  # once, not for each part
+    parts = [
+        describe(
+            history,
+            pasts(padded, channel[rows], anchor[rows] + steps, steps),
+            channel[rows],
+            windows.time[rows],
+        )
+        for rows in np.array_split(np.arange(len(anchor)), 1 + len(anchor) * steps // 2**19)
+    ]
+    inputs, unit = map(np.concatenate, zip(*parts, strict=True))
+    future = futures(history.values, channel, anchor, history.settings.horizon)
+    return Examples(inputs, unit, future, windows.time)

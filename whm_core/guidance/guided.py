@@ -9,12 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whm_core.guidance.crossfit import fit_guide
-from whm_core.guidance.examples import Anchors, choose_windows, make_examples
+from whm_core.guidance.crossfit import Anchors, choose_windows, describe, fit_guide, make_examples
 from whm_core.guidance.guides import Network, Ridge
-from whm_core.guidance.inputs import describe
-from whm_core.protocol.guide import Guide
-from whm_core.protocol.retriever import History, Neighbours, Retrieve
+from whm_core.protocol.retriever import Guide, History, Neighbours, Retrieve
 from whm_core.protocol.windows import Queries, mean_squared_difference
 from whm_core.retrieval.pattern import rerank
 from whm_core.retrieval.search import Index, Pool

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
-from whm_core.stepping import Lesson
 from whm_core.threads import one_thread
-from whm_core.training import Hardware, Schedule, restored, seeded, train, weights_of
+from whm_core.training import Hardware, Objective, Schedule, restored, seeded, train, weights_of
 
 _WIDTH = 256
 _BATCH = 256
@@ -92,11 +91,11 @@ def _train_network(
         miss = (forecast.float() - y.index_select(0, rows)) * unit.index_select(0, rows)
         return nn.functional.smooth_l1_loss(miss, torch.zeros_like(miss), beta=huber)
 
-    lesson = Lesson(len(x), loss, replayable=True)
+    objective = Objective(len(x), loss, replayable=True)
 
-    def batches(stage: int) -> Iterator[tuple[Lesson, Tensor]]:
+    def batches(stage: int) -> Iterator[tuple[Objective, Tensor]]:
         for rows in torch.randint(len(x), (steps // _STAGES, _BATCH)).to(hardware.device):
-            yield lesson, rows
+            yield objective, rows
 
     def warm_up_then_decay(stage: int) -> float:
         return (1 + math.cos(math.pi * stage / _STAGES)) / 2 if stage else 0.3

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whm_core.errors import WhmError
-from whm_core.guidance.crossfit import fit_guide
-from whm_core.guidance.examples import choose_windows, make_examples
+from whm_core.guidance.crossfit import (
+    LONG_PAST,
+    Examples,
+    Forecaster,
+    choose_windows,
+    describe,
+    fit_guide,
+    fit_one,
+    make_examples,
+)
 from whm_core.guidance.guides import Network, Ridge
-from whm_core.guidance.inputs import LONG_PAST, describe
-from whm_core.guidance.surprises import fit_sizes, hard_limits, scenario_paths
-from whm_core.protocol.guide import Guide
-from whm_core.protocol.randomness import query_uniforms
-from whm_core.protocol.retriever import History, Neighbours, Retrieve
-from whm_core.protocol.windows import Queries, Windows, pasts
+from whm_core.protocol.retriever import Guide, History, Neighbours, Retrieve
+from whm_core.protocol.windows import Queries, Windows, pasts, query_uniforms
 from whm_core.retrieval.search import Index
 
 _LEAST_SPREAD = 0.02  # in training stds: surprises are divided by the spread
@@ -97,3 +101,29 @@ def _at_random(queries: Queries, memory: Windows, k: int, seed: int) -> np.ndarr
     )
     edges = first[:, None] + np.arange(k + 1) * (end - first)[:, None] // k
     return edges[:, :-1] + (query_uniforms(queries, seed, k) * np.diff(edges)).astype(int)
+
+
+def fit_sizes(guide: Guide, examples: Examples, surprise: np.ndarray) -> Forecaster:
+    """A forecast of how large a surprise to expect at each step."""
+    fitted = fit_one(guide, replace(examples, future=np.abs(surprise)))
+    return Forecaster([(1, fitted)], surprise.shape[1])
+
+
+def hard_limits(values: np.ndarray) -> np.ndarray:
+    """Each channel's floor and ceiling: an extreme at which it often rests, as solar power at 0."""
+    extremes = np.array([values.min(axis=1), values.max(axis=1)])
+    count = (values == extremes[:, :, None]).sum(axis=2)
+    rests = (count > 0.01 * values.shape[1]) & (count > 2)
+    return np.where(rests, extremes, np.array([[-np.inf], [np.inf]], np.float32))
+
+
+def scenario_paths(
+    forecast: np.ndarray, spread: np.ndarray, shocks: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """Each query's forecast plus its episodes' surprises, rescaled to the size expected now.
+
+    `shocks` is (queries, k, horizon), in units of each episode's own spread. `limits` is
+    (2, queries), measured from the past's last value as the forecast is.
+    """
+    low, high = limits[:, :, None, None]
+    return (forecast[:, None] + spread[:, None] * shocks).clip(low, high)

@@ -1,8 +1,8 @@
-"""What a retriever is, what it may learn from, and what it returns."""
+"""What a retriever and a guide are, what they may learn from, and what they return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -67,3 +67,18 @@ class Retriever(Protocol):
     """
 
     def fit(self, history: History, seed: int) -> Retrieve: ...
+
+
+class Guide(Protocol):
+    """It maps a row of inputs to a row of `horizon` future values.
+
+    The first `lookback` inputs are the past. Past and future are both measured from the past's
+    last value, in units of the past's own size. The other inputs describe the window further.
+
+    If `fit` takes a `sample_weight`, it is given the squares of those units. A guide with
+    `pretrained = True` learns nothing here, so it is taken at its word and not cross-fitted.
+    """
+
+    def fit(self, inputs: np.ndarray, futures: np.ndarray) -> Any: ...
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray: ...

@@ -8,11 +8,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from whm_core.data.series import Series
 from whm_core.errors import WhmError
-from whm_core.protocol.context import RobustScaler, context_features
 from whm_core.protocol.retriever import History, Phase
-from whm_core.protocol.sampling import sample_balanced, sample_uniform
 from whm_core.protocol.settings import Settings, validation_name
-from whm_core.protocol.windows import EPSILON, Queries, Windows, futures, pasts
+from whm_core.protocol.windows import (
+    EPSILON,
+    Queries,
+    RobustScaler,
+    Windows,
+    context_features,
+    futures,
+    pasts,
+)
 
 SET_NAMES = tuple(
     f"{phase} {role}" for phase in ("train", "validation", "test") for role in ("memory", "queries")
@@ -161,3 +167,20 @@ def _too_short(series: Series, settings: Settings, missing: str) -> str:
         f"{series.name} has {len(series.values)} rows, which leaves no {missing} with lookback "
         f"{settings.lookback} and horizon {settings.horizon}. Use more rows or a shorter horizon."
     )
+
+
+def sample_balanced(channel: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
+    """Sorted positions of `cap` windows, shared equally between the channels where they allow."""
+    order = rng.permutation(np.unique(channel))
+    share, extra = divmod(cap, len(order))
+    chosen = np.zeros(len(channel), bool)
+    for turn, number in enumerate(order):
+        own = np.flatnonzero(channel == number)
+        chosen[rng.choice(own, min(len(own), share + (turn < extra)), replace=False)] = True
+    if short := cap - chosen.sum():
+        chosen[rng.choice(np.flatnonzero(~chosen), short, replace=False)] = True
+    return np.flatnonzero(chosen)
+
+
+def sample_uniform(channel: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.choice(len(channel), cap, replace=False))

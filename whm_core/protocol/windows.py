@@ -67,3 +67,54 @@ def mean_squared_difference(
 def admissible(query_time: np.ndarray, candidate_end: np.ndarray) -> np.ndarray:
     """The one rule: all of a candidate's future must have been seen before the query's anchor."""
     return candidate_end < query_time
+
+
+def context_features(past: np.ndarray) -> np.ndarray:
+    lookback = past.shape[1]
+    short = past[:, -max(8, lookback // 4) :]
+    mean, spread, last = past.mean(axis=1), past.std(axis=1) + EPSILON, past[:, -1]
+    grid = np.linspace(-1, 1, lookback, dtype=past.dtype)
+    earlier, later = (
+        part - part.mean(axis=1, keepdims=True) for part in (past[:, :-1], past[:, 1:])
+    )
+    norms = np.linalg.norm(earlier, axis=1) * np.linalg.norm(later, axis=1)
+    features = (
+        (last - mean) / spread,
+        (short.mean(axis=1) - mean) / spread,
+        (last - short[:, 0]) / spread,
+        (last - past[:, 0]) / spread,
+        (np.diff(short).std(axis=1) + EPSILON) / (np.diff(past).std(axis=1) + EPSILON),
+        ((past - mean[:, None]) * grid).sum(axis=1) / (grid * grid).sum() / spread,
+        (earlier * later).sum(axis=1) / (norms + EPSILON),
+    )
+    return np.stack(features, axis=1)
+
+
+@dataclass(frozen=True)
+class RobustScaler:
+    median: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray) -> "RobustScaler":
+        low, median, high = np.percentile(features, [25, 50, 75], axis=0).astype(features.dtype)
+        return cls(median, np.where(high - low < 1e-5, 1, high - low))
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return np.clip((features - self.median) / self.spread, -8, 8)
+
+
+def query_uniforms(queries: Queries, seed: int, count: int) -> np.ndarray:
+    """(queries, count) draws from [0, 1), each a hash of the seed, channel, anchor and column."""
+    state = _mix(np.full((1, 1), seed, np.uint64))
+    for part in (queries.channel[:, None], queries.anchor[:, None], np.arange(count)):
+        state = _mix(state + part.astype(np.uint64))
+    return (state >> np.uint64(11)) / 2.0**53
+
+
+def _mix(state: np.ndarray) -> np.ndarray:
+    """One step of SplitMix64 (Steele, Lea and Flood 2014)."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return state ^ (state >> np.uint64(31))

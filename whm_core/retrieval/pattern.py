@@ -1,4 +1,4 @@
-"""Pattern: Pearson correlation of pasts. Its best M windows are the pool that others rerank."""
+"""Pattern, whose best M windows are the pool that others rerank, and the Candidate Prior."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from whm_core.cache import Arrays, cached
 from whm_core.protocol.retriever import History, Neighbours, Retrieve
 from whm_core.protocol.settings import Settings
-from whm_core.protocol.windows import EPSILON, Queries, Windows
+from whm_core.protocol.windows import EPSILON, Queries, Windows, mean_squared_difference
 from whm_core.retrieval.search import Index, Pool
 
 
@@ -70,3 +70,25 @@ class Pattern:
 
     def fit(self, history: History, seed: int) -> Retrieve:
         return rerank(history, lambda queries, pool: pool.score)
+
+
+def prior_distance(
+    mean_future: np.ndarray, queries: Queries, memory: Windows, pool: Pool
+) -> np.ndarray:
+    """The paper's b, less a constant for each channel, which no ranking within a pool can see.
+
+    A candidate's mean distance to many futures is its distance to their mean, plus their variance.
+    """
+    return mean_squared_difference(mean_future[queries.channel], memory.future, pool.index)
+
+
+@dataclass(frozen=True)
+class CandidatePrior:
+    seeded = False
+    batched = True
+
+    def fit(self, history: History, seed: int) -> Retrieve:
+        def score(queries: Queries, pool: Pool) -> np.ndarray:
+            return -prior_distance(history.mean_future, queries, history.memory, pool)
+
+        return rerank(history, score)

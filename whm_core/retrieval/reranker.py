@@ -1,17 +1,21 @@
-"""Training the reranker on futures: the listwise loss and the two phases (appendix C.2)."""
+"""Learned, the paper's method: a reranker of Pattern's pool, trained on futures (appendix C.2)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from whm_core.cache import Arrays, cached
+from whm_core.protocol.retriever import History, Retrieve
+from whm_core.protocol.windows import Queries, RobustScaler, Windows, mean_squared_difference
 from whm_core.retrieval.network import Lists, PairFeatures, Reranker
-from whm_core.retrieval.search import top
-from whm_core.stepping import Lesson
-from whm_core.training import Hardware, Schedule, restored, select_and_refit
+from whm_core.retrieval.pattern import pattern_pool, prior_distance, rerank
+from whm_core.retrieval.search import Pool, top
+from whm_core.threads import one_thread
+from whm_core.training import Hardware, Objective, Schedule, restored, select_and_refit
 
 _TEMPERATURE = 0.5
 
@@ -44,7 +48,7 @@ def soft_targets(distance: np.ndarray, similarity: np.ndarray) -> Tensor:
     return targets
 
 
-def listwise_lesson(features: PairFeatures, targets: Tensor, hardware: Hardware) -> Lesson:
+def listwise_objective(features: PairFeatures, targets: Tensor, hardware: Hardware) -> Objective:
     """Equation 7."""
     targets = targets.to(hardware.device)
 
@@ -52,7 +56,7 @@ def listwise_lesson(features: PairFeatures, targets: Tensor, hardware: Hardware)
         scores = features.mask(model(features[rows], hardware.dtype), rows)
         return torch.nn.functional.cross_entropy(scores, targets.index_select(0, rows))
 
-    return Lesson(len(features), loss, replayable=True)
+    return Objective(len(features), loss, replayable=True)
 
 
 @cached
@@ -69,9 +73,9 @@ def train_reranker(
     sets = training, validation
     features = [PairFeatures(lists, hardware.device, reused=True) for lists in sets]
 
-    def lesson(number: int, distance: np.ndarray) -> Lesson:
+    def objective(number: int, distance: np.ndarray) -> Objective:
         targets = soft_targets(distance, sets[number].similarity)
-        return listwise_lesson(features[number], targets, hardware)
+        return listwise_objective(features[number], targets, hardware)
 
     def validation_error(model: Reranker) -> float:
         chosen = top(model.score(features[1]), k)
@@ -81,9 +85,9 @@ def train_reranker(
         forecast = known[np.take_along_axis(validation.index, chosen, axis=1)].mean(axis=1)
         return float(np.square(forecast - truth).mean(dtype=float))
 
-    refit = [lesson(number, distance) for number, distance in enumerate(supervision.refit)]
+    refit = [objective(number, distance) for number, distance in enumerate(supervision.refit)]
     select = (
-        refit[0] if supervision.select is supervision.refit[0] else lesson(0, supervision.select)
+        refit[0] if supervision.select is supervision.refit[0] else objective(0, supervision.select)
     )
     return select_and_refit(
         lambda: Reranker(training.width).to(hardware.device),
@@ -98,3 +102,100 @@ def train_reranker(
 def score_lists(weights: np.ndarray, lists: Lists, device: str) -> np.ndarray:
     model = restored(partial(Reranker, lists.width), weights).to(device)
     return model.score(PairFeatures(lists, device, reused=False))
+
+
+def shuffled_order(channel: np.ndarray, how: str, rng: np.random.Generator) -> np.ndarray:
+    """For each query, the query whose future it is given."""
+    if how == "permute_all":
+        return rng.permutation(len(channel))
+    order = np.arange(len(channel))
+    for number in np.unique(channel):
+        own = np.flatnonzero(channel == number)
+        if how == "permute":
+            order[own] = rng.permutation(own)
+        elif len(own) > 1:
+            order[own] = np.roll(own, rng.integers(1, len(own)))
+    return order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned:
+    shuffled: bool = False  # train on other queries' futures
+    deconfounded: bool = False  # train on distances less the prior (appendix E.3)
+    sees_futures: bool = False  # not in the paper: candidates' futures are further inputs
+    select_on: Literal["analog_mse", "forecast_mse"] = "analog_mse"  # what chooses the epoch
+    select_k: int | None = None  # choose the epoch for this many neighbours, and not the task's
+    schedule: Schedule = field(default_factory=Schedule)
+    precision: str = "auto"
+
+    batched = True
+
+    def fit(self, history: History, seed: int) -> Retrieve:
+        weights = self.train(history, seed)["refit"]
+        return rerank(
+            history,
+            lambda queries, pool: self.score(weights, history, queries, history.memory, pool),
+        )
+
+    def train(self, history: History, seed: int) -> Arrays:
+        settings, phases = history.settings, (history.train, history.validation)
+        pools = [pattern_pool(phase.queries, phase.memory, settings) for phase in phases]
+
+        def distances(number: int, order: np.ndarray | slice = slice(None)) -> np.ndarray:
+            queries, memory = phases[number].queries, phases[number].memory
+            return mean_squared_difference(
+                queries.future[order], memory.future, pools[number].index
+            )
+
+        true = [distances(0), distances(1)]
+
+        def objective(number: int, stream: int, mean_future: np.ndarray) -> np.ndarray:
+            phase, distance = phases[number], true[number]
+            if self.shuffled:
+                rng = np.random.default_rng(stream + seed)
+                distance = distances(
+                    number, shuffled_order(phase.queries.channel, settings.shuffle, rng)
+                )
+            if self.deconfounded:
+                return distance - prior_distance(
+                    mean_future, phase.queries, phase.memory, pools[number]
+                )
+            return distance
+
+        futures = history.validation.queries.future, history.validation.memory.future
+        supervision = Supervision(
+            select=objective(0, 100_000, history.train_mean_future),
+            judge=true[1],
+            refit=(
+                objective(0, 200_000, history.mean_future),
+                objective(1, 300_000, history.mean_future),
+            ),
+            judge_futures=futures if self.select_on == "forecast_mse" else None,
+        )
+        training, validation = (
+            self.lists(history, phase.queries, phase.memory, pool)
+            for phase, pool in zip(phases, pools, strict=True)
+        )
+        hardware, k = Hardware.detect(self.precision), self.select_k or settings.k
+        with one_thread():  # what is cached must not depend on who asked for it
+            return train_reranker(
+                training, validation, supervision, k, self.schedule, hardware, seed
+            )
+
+    def score(
+        self, weights: np.ndarray, history: History, queries: Queries, memory: Windows, pool: Pool
+    ) -> np.ndarray:
+        lists = self.lists(history, queries, memory, pool)
+        return score_lists(weights, lists, Hardware.detect().device)
+
+    def lists(self, history: History, queries: Queries, memory: Windows, pool: Pool) -> Lists:
+        described = memory.context
+        if self.sees_futures:
+            scale = RobustScaler.fit(history.train.memory.future)
+            described = np.hstack([described, scale(memory.future)])
+        return Lists(
+            query_context=queries.context,
+            memory_context=described,
+            index=pool.index,
+            similarity=pool.score,
+        )

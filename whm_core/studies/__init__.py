@@ -1,1 +1,5 @@
-"""What only some notebooks need: experiments, published figures and claims."""
+"""Running methods on tasks, the built-in methods by name, and PFRP."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

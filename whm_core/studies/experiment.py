@@ -10,14 +10,15 @@ import pandas as pd
 
 from whm_core.data.series import Series
 from whm_core.evaluation import metrics
+from whm_core.evaluation.metrics import analog_mse
 from whm_core.evaluation.summary import labelled_scores
 from whm_core.fingerprint import digest
 from whm_core.protocol.asking import retrieve
 from whm_core.protocol.retriever import Neighbours, Retriever
 from whm_core.protocol.settings import settings_for
 from whm_core.protocol.task import Task, make_task
-from whm_core.protocol.windows import mean_squared_difference
-from whm_core.retrieval.pattern import pattern_pool
+from whm_core.protocol.windows import Windows, mean_squared_difference
+from whm_core.retrieval.pattern import Pattern, pattern_pool
 from whm_core.workers import run_units
 
 Scorer = Callable[[Task, Neighbours], dict[str, np.ndarray]]
@@ -92,3 +93,22 @@ def thinned(task: Task, count: int) -> Task:
     """The task with at most `count` of its test queries, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(len(task.queries))[:count]
     return replace(task, queries=task.queries[np.sort(rows)])
+
+
+def worked_example(
+    task: Task, retrievers: Mapping[str, Retriever], *, seed: int = 0, jobs: int | None = None
+) -> tuple[Windows, dict[str, Neighbours]]:
+    """The query on which Pattern has its median error, so that no one picks a flattering one."""
+    errors = analog_mse(retrieve(Pattern(), task).futures, task.queries.future)
+    query = task.queries[np.argsort(errors)[[len(errors) // 2]]]
+    alone = replace(task, queries=query)
+    units = [partial(_chosen_only, retriever, alone, seed) for retriever in retrievers.values()]
+    return query, dict(zip(retrievers, run_units(units, jobs=jobs, label="One query"), strict=True))
+
+
+def _chosen_only(retriever: Retriever, task: Task, seed: int) -> Neighbours:
+    """Leave the rest of the memory in the worker."""
+    found = retrieve(retriever, task, seed)
+    return replace(
+        found, memory=found.memory[found.index[0]], index=np.arange(task.settings.k)[None]
+    )

@@ -6,11 +6,10 @@ from whm_core.errors import check_choice
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.scenarios import Scenarios
 from whm_core.protocol.retriever import Retriever
-from whm_core.retrieval import similarity
-from whm_core.retrieval.learned import Learned
-from whm_core.retrieval.pattern import Pattern
-from whm_core.retrieval.prior import CandidatePrior
-from whm_core.retrieval.saraf import SarafMatched
+from whm_core.retrieval import rules
+from whm_core.retrieval.pattern import CandidatePrior, Pattern
+from whm_core.retrieval.reranker import Learned
+from whm_core.retrieval.rules import SarafMatched
 from whm_core.training import Schedule
 
 
@@ -28,12 +27,12 @@ def paper_methods(
         "prior": CandidatePrior(),
         "learned": learned,
         "shuffled": replace(learned, shuffled=True),
-        "raw_cosine": similarity.RAW_COSINE,
-        "anchored_l2": similarity.ANCHORED_L2,
-        "anchored_l2_in_pool": similarity.AnchoredL2InPool(),
-        "spectral": similarity.SPECTRAL,
+        "raw_cosine": rules.RAW_COSINE,
+        "anchored_l2": rules.ANCHORED_L2,
+        "anchored_l2_in_pool": rules.AnchoredL2InPool(),
+        "spectral": rules.SPECTRAL,
         "saraf": SarafMatched(),
-        "pattern_context": similarity.PatternContext(),
+        "pattern_context": rules.PatternContext(),
     }
     for name in names:
         check_choice("paper method", name, methods)

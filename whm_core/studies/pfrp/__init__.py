@@ -1,1 +1,1 @@
-"""PFRP (Du, Han and Guo 2026), its forecasting benchmark, and rivals on the same ground."""
+"""PFRP (Du, Han and Guo 2026): its encoder, bank and fusion."""

@@ -10,14 +10,21 @@ from torch.nn import functional
 
 from whm_core.cache import Arrays, cached
 from whm_core.protocol.retriever import History, Retrieve
-from whm_core.retrieval.similarity import Similarity
-from whm_core.stepping import Lesson, can_replay
-from whm_core.studies.backbones import PatchTST
+from whm_core.retrieval.rules import Similarity
+from whm_core.studies.backbones import PatchTST, TimesNet
 from whm_core.studies.pfrp.recipes import Encoding, plain_adam
 from whm_core.studies.pfrp.target import z_scores
-from whm_core.studies.timesnet import TimesNet
 from whm_core.threads import one_thread
-from whm_core.training import Hardware, epochs_of, restored, seeded, train, weights_of
+from whm_core.training import (
+    Hardware,
+    Objective,
+    can_replay,
+    epochs_of,
+    restored,
+    seeded,
+    train,
+    weights_of,
+)
 
 _WIDTH = 16
 _TEMPERATURE = 0.05
@@ -90,8 +97,8 @@ def _train_encoder(
     with seeded(seed):
         encoder = encoder_network(encoding.network, x.shape[1])
         model = nn.Sequential(encoder, nn.Linear(_WIDTH, y.shape[1])).to(hardware.device)
-        lesson = Lesson(len(x), loss, can_replay(model))
-        train(model, epochs_of(model, [lesson], schedule), schedule)
+        objective = Objective(len(x), loss, can_replay(model))
+        train(model, epochs_of(model, [objective], schedule), schedule)
     return {"weights": weights_of(encoder)}
 
 

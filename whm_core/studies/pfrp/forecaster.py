@@ -10,12 +10,11 @@ from torch import nn
 
 from whm_core.cache import Arrays, cached
 from whm_core.retrieval.search import Pool
-from whm_core.studies.backbones import DLinear, PatchTST, SparseTSF
+from whm_core.studies.backbones import DLinear, PatchTST, SparseTSF, TimesNet
 from whm_core.studies.pfrp.fusion import PFRP
 from whm_core.studies.pfrp.learning import Feed, learn
 from whm_core.studies.pfrp.recipes import Recipe
 from whm_core.studies.pfrp.target import LOOKBACK, Target
-from whm_core.studies.timesnet import TimesNet
 from whm_core.threads import one_thread
 from whm_core.training import Hardware, restored
 

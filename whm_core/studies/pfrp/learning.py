@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whm_core.stepping import Lesson, can_replay
 from whm_core.studies.pfrp.target import LOOKBACK, Part, Target
-from whm_core.training import Schedule, epochs_of, seeded, train, weights_of
+from whm_core.training import Objective, Schedule, can_replay, epochs_of, seeded, train, weights_of
 
 
 class Feed:
@@ -47,10 +46,10 @@ def learn(
     truth = target.futures(horizon)[target.windows("validation", horizon)]
     with seeded(seed):
         model = build().to(feed.device)
-        lesson = Lesson(len(target.windows("train", horizon)), feed.loss, can_replay(model))
+        objective = Objective(len(target.windows("train", horizon)), feed.loss, can_replay(model))
         train(
             model,
-            epochs_of(model, [lesson], schedule),
+            epochs_of(model, [objective], schedule),
             schedule,
             validate=lambda: float(np.square(feed.run(model, "validation") - truth).mean()),
             rate_factor=lambda epoch: 0.5 ** max(0, epoch - 1),

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from whm_core.protocol.context import RobustScaler, context_features
-from whm_core.retrieval.learned import Learned
+from whm_core.protocol.windows import RobustScaler, context_features
 from whm_core.retrieval.network import Lists
 from whm_core.retrieval.pattern import pattern_keys
-from whm_core.retrieval.reranker import score_lists
+from whm_core.retrieval.reranker import Learned, score_lists
 from whm_core.retrieval.search import Pool, top
 from whm_core.studies.pfrp.bank import Bank
 from whm_core.studies.pfrp.dtw import dtw_table

@@ -1,0 +1,1 @@
+"""What is built on the core: a user's files and forecasts, the studies, and the command line."""

@@ -1,0 +1,1 @@
+"""PFRP's forecasting benchmark, and rivals on the same ground."""

@@ -1,0 +1,270 @@
+"""The look of every figure, and the figures that more than one notebook draws."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator
+from matplotlib.transforms import Bbox
+
+from whm_core.evaluation.comparisons import select
+from whm_core.evaluation.metrics import analog_mse, quantiles
+from whm_core.protocol.retriever import Neighbours
+from whm_core.protocol.windows import Windows
+from whm_tools.studies.names import METRIC_LABELS, label
+
+# From the colour-blind safe palettes of Okabe and Ito, and of Paul Tol. There are too many methods
+# for colour alone, so every figure also names them in place.
+_COLOURS = {
+    "pattern": "#0072B2",
+    "learned": "#D55E00",
+    "shuffled": "#E69F00",
+    "prior": "#009E73",
+    "guided": "#882255",
+    "guided_in_pool": "#CC79A7",
+    "scenarios": "#332288",
+    "anchored_l2": "#56B4E9",
+    "anchored_l2_in_pool": "#44AA99",
+    "raw_cosine": "#117733",
+    "spectral": "#AA4499",
+    "saraf": "#999933",
+    "pattern_context": "#CC6677",
+    "chronos": "#000000",
+    "pfrp_encoder": "#117733",
+    "dlinear": "#0072B2",
+    "sparsetsf": "#D55E00",
+    "patchtst": "#009E73",
+    "timesnet": "#AA4499",
+    "guide": "#882255",
+}
+NEUTRAL = "#666666"
+THEME: list[Any] = [
+    "seaborn-v0_8-whitegrid",
+    {
+        "font.family": "DejaVu Sans",
+        "font.size": 10.2,
+        "axes.titlesize": "medium",
+        **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 9.35),
+        "grid.color": "#EBEBEB",
+        "legend.frameon": True,
+        "text.parse_math": False,  # a $ in a series' name is only a $
+    },
+]
+
+
+def colour(name: str) -> str:
+    """A variant takes its method's colour."""
+    return _COLOURS.get(name.partition("/")[0], NEUTRAL)
+
+
+class _RoundTicks(Locator):
+    """About five round numbers on a logarithmic axis, however little or much it spans."""
+
+    def __call__(self) -> list[float]:
+        assert self.axis is not None
+        low, high = self.axis.get_view_interval()
+        if high / low < 4:
+            return list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+        return list(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,)).tick_values(low, high))
+
+
+def logarithmic_x(ax: Axes) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(_RoundTicks())
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
+
+
+def panels(
+    count: int, *, columns: int = 4, height: float = 3.0, width: float = 10, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes, in rows of at most `columns`."""
+    style.use(THEME)
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    size = width, height * rows
+    figure = Figure(size, layout="constrained")
+    FigureCanvasAgg(figure)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+_OFFSETS = [(x * 8, y * (14 * far - 5)) for far in (1, 2, 3, 4) for y in (1, -1) for x in (1, -1)]
+
+
+def name_points(ax: Axes, places: np.ndarray, names: Sequence[str]) -> None:
+    """Put each name at the nearest corner where it covers nothing, with a line to its point."""
+    ax.figure.canvas.draw()
+    pixels = ax.transData.transform(places)
+    taken: list[Bbox] = []
+    for place, name in zip(places, names, strict=True):
+        for offset in _OFFSETS:
+            text = ax.annotate(
+                name,
+                place,
+                offset,
+                textcoords="offset points",
+                ha="left" if offset[0] > 0 else "right",
+                va="bottom" if offset[1] > 0 else "top",
+                size="small",
+                bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.85},
+            )
+            box = text.get_window_extent()
+            covers = box.count_overlaps(taken) or box.padded(5).count_contains(pixels)
+            if offset == _OFFSETS[-1] or (
+                not covers and ax.bbox.count_contains(box.corners()) == 4
+            ):
+                break
+            text.remove()
+        taken.append(box)
+        line = {"arrowstyle": "-", "color": "#555555", "linewidth": 0.6, "shrinkA": 0}
+        ax.annotate("", place, offset, textcoords="offset points", arrowprops=line)
+
+
+def plot_gains(ax: Axes, rows: pd.DataFrame) -> None:
+    """Each row of a comparisons table as a ratio of errors, on a logarithmic axis."""
+    ax.axvline(1, color="black", linewidth=0.8)
+    for place, row in enumerate(rows.itertuples()):
+        ratio, *ends = (1 - gain / 100 for gain in (row.gain_percent, row.gain_low, row.gain_high))
+        ax.plot(ends, [place, place], color=colour(row.method), linewidth=2)
+        ax.plot(ratio, place, "o", color=colour(row.method), markersize=5)
+    logarithmic_x(ax)
+    ax.set_yticks(range(len(rows)), [label(name) for name in rows["method"]])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+
+
+def gains_figure(
+    comparisons: pd.DataFrame, baseline: str, scheme: str, metric: str = "analog_mse"
+) -> Figure:
+    """A panel a horizon, for one data set."""
+    rows = select(comparisons, baseline=baseline, scheme=scheme, metric=metric)
+    horizons = rows[rows["horizon"] != "mean"].groupby("horizon", sort=False)
+    height = 1.1 + 0.28 * rows["method"].nunique()
+    figure, axes = panels(horizons.ngroups, height=height, sharex=True, sharey=True)
+    for ax, (horizon, part) in zip(axes, horizons, strict=True):
+        plot_gains(ax, part)
+        ax.set_title(f"{part['dataset'].iloc[0]}, H = {horizon}")
+    measure = METRIC_LABELS.get(metric, metric)
+    text = f"{measure} as a multiple of {label(baseline)}'s, with 95% intervals (left is better)"
+    figure.supxlabel(text, size="medium")
+    return figure
+
+
+def plot_neighbours(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
+    """Every window is shifted so that its past ends at zero."""
+    lookback, horizon = query.past.shape[1], query.future.shape[1]
+    steps = np.arange(-lookback, horizon)
+    chosen = neighbours.memory[neighbours.index[0]]
+
+    def whole(windows: Windows) -> np.ndarray:
+        past = windows.past[:, -lookback:]
+        past = np.pad(past, ((0, 0), (lookback - past.shape[1], 0)), constant_values=np.nan)
+        return np.hstack([past - past[:, -1:], windows.future]).T
+
+    ax.axvspan(-0.5, horizon - 1, color="#F2F2F2", zorder=0)
+    ax.plot(steps, whole(chosen), color=colour(name), linewidth=0.8, alpha=0.5)
+    ax.plot(steps, whole(query), color="black", linewidth=1.6)
+    error = analog_mse(neighbours.futures, query.future)[0]
+    ax.set(title=f"{label(name)}: {error:.3g}", xlim=(-lookback, horizon - 1))
+
+
+def neighbours_figure(
+    query: Windows, found: dict[str, Neighbours], *, unit: str = "training std"
+) -> Figure:
+    columns = 2 if len(found) == 4 else 3
+    figure, axes = panels(len(found), columns=columns, height=2.6, sharex=True, sharey=True)
+    for ax, (name, neighbours) in zip(axes, found.items(), strict=True):
+        plot_neighbours(ax, query, neighbours, name)
+    figure.suptitle("The query (black), its neighbours, and their AnalogFutureMSE", size="medium")
+    figure.supxlabel("steps from the anchor (the future is shaded)", size="medium")
+    figure.supylabel(f"change ({unit})", size="medium")
+    return figure
+
+
+_CORNERS = {
+    "query-specific": (0.01, 0.99, "left", "top"),
+    "mixed": (0.99, 0.99, "right", "top"),
+    "unresolved": (0.01, 0.01, "left", "bottom"),
+    "candidate-global": (0.99, 0.01, "right", "bottom"),
+}
+
+
+def plot_regime_map(ax: Axes, regimes: pd.DataFrame, paper: pd.DataFrame) -> None:
+    """Our horizon means with intervals on both axes, in front of the paper's points."""
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.axvline(0, color="black", linewidth=0.8)
+    for name, (x, y, across, up) in _CORNERS.items():
+        ax.text(
+            x, y, name, transform=ax.transAxes, ha=across, va=up, style="italic", color="#555555"
+        )
+    ours = regimes[regimes["horizon"] == "mean"]
+    ax.scatter(
+        paper["candidate"],
+        paper["query"],
+        130,
+        "white",
+        marker="D",
+        edgecolors="#888888",
+        label="paper",
+    )
+    ax.hlines(ours["query"], ours["candidate_low"], ours["candidate_high"], "black", linewidth=1)
+    ax.vlines(ours["candidate"], ours["query_low"], ours["query_high"], "black", linewidth=1)
+    ax.scatter(ours["candidate"], ours["query"], 22, "black", label="ours, with 95% intervals")
+    ax.margins(0.16)
+    ax.set_xlabel("candidate-level evidence: Candidate Prior's gain over Pattern (%)")
+    ax.set_ylabel("query-specific evidence: Learned's gain over Shuffled (%)")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    named = pd.concat([ours, paper[~paper["dataset"].isin(ours["dataset"])]])
+    name_points(ax, named[["candidate", "query"]].to_numpy(), list(named["dataset"]))
+
+
+def regime_figure(regimes: pd.DataFrame, paper: pd.DataFrame) -> Figure:
+    figure, (ax,) = panels(1, height=5.6, width=8.5)
+    plot_regime_map(ax, regimes, paper)
+    return figure
+
+
+def plot_fan(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
+    """One query's 80% interval and median, and what happened."""
+    paths = neighbours.forecasts
+    low, median, high = quantiles(np.sort(paths, axis=1), np.array([0.1, 0.5, 0.9]))[0]
+    ahead, past = np.arange(len(median)), query.past[0] - query.past[0, -1]
+    ax.fill_between(ahead, low, high, color=colour(name), alpha=0.25, linewidth=0)
+    ax.plot(ahead, median, color=colour(name))
+    ax.plot(
+        np.arange(-len(past), len(ahead)), [*past, *query.future[0]], color="black", linewidth=1.2
+    )
+    ax.set(title=label(name), xlim=(-min(len(past), len(ahead)), len(ahead) - 1))
+
+
+def fan_figure(query: Windows, found: dict[str, Neighbours]) -> Figure:
+    figure, axes = panels(len(found), sharex=True, sharey=True)
+    for ax, (name, neighbours) in zip(axes, found.items(), strict=True):
+        plot_fan(ax, query, neighbours, name)
+    figure.suptitle("Median and 80% interval, and what happened (black)", size="medium")
+    figure.supxlabel("steps from the anchor", size="medium")
+    axes[0].set_ylabel("change (training std)")
+    return figure
+
+
+def plot_error_against_coverage(ax: Axes, points: pd.DataFrame, k: int) -> None:
+    """`points` has a row for each method, with its `analog_mse` and `range_coverage`."""
+    fair = 100 * (k - 1) / (k + 1)
+    ax.axhline(
+        fair, color="black", linestyle="--", linewidth=0.8, label=f"{k} fair draws: {fair:.0f}%"
+    )
+    places = np.column_stack([points["analog_mse"], 100 * points["range_coverage"]])
+    ax.scatter(places[:, 0], places[:, 1], c=[colour(name) for name in points.index], zorder=3)
+    logarithmic_x(ax)
+    ax.margins(0.15)
+    ax.set_xlabel("AnalogFutureMSE (left is better)")
+    ax.set_ylabel("outcomes within the neighbours' range (%)")
+    ax.legend(loc="lower right")
+    name_points(ax, places, [label(name) for name in points.index])
