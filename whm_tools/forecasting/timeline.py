@@ -1,79 +1,20 @@
-"""What is known of each row before its value is: its place in the cycle, its day, its events."""
-
 from dataclasses import dataclass
-
 import numpy as np
-import pandas as pd
-
-from whm_tools.forecasting.choices import Choices
-from whm_tools.forecasting.known import Known
-from whm_tools.forecasting.spans import instants, ticks
-from whm_tools.reading.clock import DAY, MONDAY, WEEK, YEAR, Clock, months
-
-
-@dataclass(frozen=True, kw_only=True)
+DAY=86400*10**6;WEEK=7*DAY;YEAR=365.25*DAY;MONDAY=4*DAY
 class Timeline:
-    """A series' rows, and the horizon's rows after them."""
-
-    times: pd.Index
-    instant: np.ndarray  # the clock that all series share
-    phase: np.ndarray  # the point of the shortest cycle: the hour, the weekday or the month
-    phases: int
-    slots: tuple[np.ndarray, ...]  # ever finer groups of rows that are expected to be alike
-    day_off: np.ndarray  # 1 on a Saturday, 1.5 on a Sunday or holiday; 0 unless days have many rows
-    season: np.ndarray | None  # the share of the year that has passed, where phase does not say
-    last_year: np.ndarray | None  # the row 52 weeks earlier, or −1
-    rows_a_day: int  # 0 where a row is longer than a day, or has no date
-    holiday: np.ndarray
-    events: dict[str, np.ndarray]  # the rows of each, holidays too
-    has_events: bool  # whether any were asked for, though none may fall on these rows
-
-    @property
-    def eventful(self) -> np.ndarray:
-        flags = np.zeros(len(self.times), bool)
-        for rows in self.events.values():
-            flags[rows] = True
-        return flags
-
-
-def make_timeline(times: pd.Index, clock: Clock, choices: Choices, known: Known) -> Timeline:
-    times = times.append(clock.after(times[-1], choices.horizon))
-    holiday, events = known.on(times, clock)
-    rows, tick = np.arange(len(times)), ticks(times)
-    phases, phase, rows_a_day = choices.cycle, rows % choices.cycle, 0
-    slots = [rows % cycle for cycle in choices.cycles]
-    day_off, season, last_year = np.zeros(len(times), np.float32), None, None
-    if choices.by_calendar and clock.kind == "month":
-        phase = months(times) % 12 // clock.step
-        slots = [phase]
-    elif choices.by_calendar and clock.step >= WEEK:
-        phase = (tick % YEAR / YEAR * phases).astype(int)
-    elif choices.by_calendar:
-        weekday = (tick - MONDAY) % WEEK // DAY
-        as_if = np.where(holiday, 6, weekday)  # a holiday is expected to be like a Sunday
-        if clock.step >= DAY:
-            phases, phase, slots, rows_a_day = 7, weekday, [as_if], 1
-        else:
-            phases = round(DAY / clock.step)
-            past_step = (tick[0] + clock.step // 2) % clock.step - clock.step // 2
-            phase = np.rint((tick - past_step) % DAY / clock.step).astype(int) % phases
-            kind = np.maximum(as_if - 4, 0)
-            slots = [phase, phase + phases * kind, phase + phases * as_if]
-            day_off = np.array([0, 1, 1.5], np.float32)[kind]
-            rows_a_day = min(phases, choices.cycle)
-        season = tick % YEAR / YEAR
-        last_year = np.searchsorted(np.maximum.accumulate(tick), tick - 52 * WEEK, "right") - 1
-    return Timeline(
-        times=times,
-        instant=instants(times),
-        phase=phase,
-        phases=phases,
-        slots=tuple(slots),
-        day_off=day_off,
-        season=season,
-        last_year=last_year,
-        rows_a_day=rows_a_day,
-        holiday=holiday,
-        events=events,
-        has_events=bool(known.country or known.events),
-    )
+    def __init__(s,S,H):
+        s.horizon=H;n=np.array([len(x[0]) for x in S]);s.first=np.r_[0,n.cumsum()[:-1]];s.anchor=s.first+n-H
+        s.series=np.repeat(np.arange(len(S)),n);s.wall=s.time=np.concatenate([x[0].as_unit('us').asi8 for x in S])
+        s.values=np.concatenate([np.r_[x[1],np.full(H,np.nan)] for x in S]);s.covariates=np.concatenate([x[2] for x in S])
+        st=int(s.wall[1]-s.wall[0]);s.step=np.full(len(S),st);z=0*s.series;s.st=st
+        mo=s.wall.astype('M8[us]').astype('M8[M]').astype(int)%12
+        c,sl=((24,168),[s.wall%DAY//st,s.wall%WEEK//st]) if st<DAY else ((7,1),[s.wall%WEEK//DAY,z]) if st==DAY else ((1,1),[z,z]) if st==WEEK or st>300*DAY else ((12 if st<40*DAY else 4,1),[mo,z])
+        s.cycles=np.tile(c,(len(S),1));s.slots=np.array(sl,np.int16);s.has_years=st<=WEEK and (n.max()-H)*st>1.1*YEAR;s.years=(n.max()-H)*st/YEAR
+        s.day=(s.wall.astype('M8[us]').astype('M8[D]')-s.wall.astype('M8[us]').astype('M8[M]')).astype(int); s.events={}
+    def row_before(s,row,shift): return np.maximum(row-shift//s.st,s.first[s.series[row]])
+    def calendar(s,row):
+        w=s.wall[row];o=[]
+        if s.st<DAY: a=2*np.pi*(w%DAY/DAY).astype('f4');o+=[np.sin(a),np.cos(a),np.sin(2*a),np.cos(2*a)]
+        if s.st<=DAY: d=(w-MONDAY)%WEEK//DAY;o+=[d==k for k in (0,4,5,6)]
+        if s.years>1.5 and s.st<300*DAY: a=2*np.pi*(w%YEAR/YEAR).astype('f4');o+=[np.sin(a),np.cos(a)]
+        return o

@@ -1,0 +1,353 @@
+"""What the model is told about each step of a window. All of it is known at the window's anchor.
+
+Features come from running sums over the readings, so they skip gaps, and one that does not exist
+yet is 0. That is why neither a gap nor a short history refuses a forecast.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from whm_core.guidance.relevance import P
+
+from whm_tools.forecasting.timeline import WEEK, YEAR, Timeline
+
+LARGEST = 30  # units; a feature or a surprise beyond this is cut down to it
+_YEARS = 5  # earlier years that are consulted
+_NAMED_SERIES = 32  # up to this many, each series has a feature of its own
+
+
+@dataclass(frozen=True)
+class Features:
+    """Arrays of (windows, steps). A value is modelled as (value − base) / unit."""
+
+    inputs: np.ndarray  # (windows, steps, features), of which the first are simple forecasts
+    forecasts: int  # how many those are
+    base: np.ndarray
+    unit: np.ndarray
+    usual_unit: np.ndarray  # (windows, 1): the series' unit over a long time
+
+
+class RunningMean:
+    """Means over any stretch of an array that has no gaps."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._total = np.zeros(len(values) + 1)
+        np.cumsum(values, out=self._total[1:], dtype=float)
+
+    def __call__(self, first: np.ndarray, end: np.ndarray, count: Any) -> np.ndarray:
+        """Of the last `count` values before `end`, from `first` on. With none, it is 0."""
+        start = np.minimum(np.maximum(first, end - count), end)
+        return (self._total[end] - self._total[start]) / np.maximum(end - start, 1)
+
+
+def without_spikes(values: np.ndarray, first: np.ndarray, span: np.ndarray, cycle: np.ndarray) -> np.ndarray:
+    """A reading far from the latest five's median is cut down, unless it was so a cycle before."""
+    number = np.arange(len(values))
+    lags = [values[np.maximum(number - back, first)] for back in range(5)]
+    middle = np.median(lags, axis=0)
+    gap = np.abs(values - middle)
+    usual = RunningMean(np.sqrt(np.abs(values - lags[4])))(first, number, 14 * span) ** 2
+    reach = np.where(number - first < np.maximum(2 * span, 12), np.inf, P["TAME"] * usual + 0.3*np.abs(middle))
+    for back in (span, cycle):
+        reach = np.maximum(reach, 1.5 * gap[np.maximum(number - np.maximum(back, 2), first)])
+    moving = RunningMean(values != lags[1])(first, number, 14 * span) > 0.6
+    return np.where(moving, values.clip(middle - reach, middle + reach), values).astype(np.float32)
+
+
+class Season:
+    """One cycle of each series: how readings in the same slot stood against their cycle's mean."""
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        slot: np.ndarray,
+        first: np.ndarray,
+        cycle: np.ndarray,
+        size: np.ndarray,
+        counts: tuple[int, int],
+    ) -> None:
+        """Arrays have an entry a reading. Departures are shares of `size`, and so grow with it."""
+        self._counts, self.values, self.level = counts, values, RunningMean(values)
+        number = np.arange(len(values))
+        self.order = np.argsort(slot, kind="stable")
+        self._keys = slot[self.order].astype(np.int64) * (len(values) + 1) + self.order
+        # A cycle centred on a reading is past by the next reading in its slot, unless gaps came
+        # between. So each departure keeps to the readings before that next one.
+        following = np.full(len(values), len(values))
+        following[self.order[:-1]] = self.order[1:]
+        last = np.searchsorted(first, first, "right") if len(first) else first
+        end = np.minimum(np.maximum(number + cycle // 2 + 1, first + cycle), last)
+        end = np.where(following > number, np.minimum(end, following), end)
+        self._end = end
+        self._departure = (values - self.level(first, end, cycle)) * (cycle > 1)
+        self._size = size[end - 1]
+        self._departures = RunningMean(self._departure[self.order])
+        self._sizes = RunningMean(self._size[self.order])
+        place = np.empty_like(number)
+        place[self.order] = number
+        begins = np.diff(slot[self.order], prepend=-1) | np.diff(first[self.order], prepend=-1)
+        start = np.maximum.accumulate(np.where(begins, number, 0))[place]
+        usual = self._departures(start, place, counts[1])
+        usual *= self._growth(size[np.maximum(number - 1, first)], self._sizes(start, place, counts[1]))
+        self._agreement = RunningMean(usual * self._departure), RunningMean(usual**2)
+        # The first cycle has no earlier one, and is adjusted by nothing.
+        trust = self.trust(first, number, cycle)
+        self.adjusted = (values - trust * usual).astype(np.float32)
+
+    @staticmethod
+    def _growth(now: np.ndarray, then: np.ndarray) -> np.ndarray:
+        return np.minimum((now + 1e-9) / (then + 1e-9), 4)
+
+    def trust(self, first: np.ndarray, end: np.ndarray, cycle: np.ndarray, cycles: int = 40) -> np.ndarray:
+        """From 0 to 1: how much of the usual departures has come true."""
+        settled = np.maximum(end - cycle // 2 - 1, first)
+        product, square = (part(first, settled, cycles * cycle) for part in self._agreement)
+        evidence = np.maximum(settled - first - cycle, 0)
+        share = np.clip(1.15 * product / (square + 1e-18), 0, 1)
+        return (evidence * share + 3 * 0.7) / (evidence + 3)
+
+    def places(self, slot: np.ndarray, first: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The stretch of `order` that holds each slot's readings from `first` up to `end`."""
+        key = slot.astype(np.int64) * (len(self.values) + 1)
+        return np.searchsorted(self._keys, key + first), np.searchsorted(self._keys, key + end)
+
+    def ahead(
+        self,
+        slot: np.ndarray,
+        first: np.ndarray,
+        end: np.ndarray,
+        cycle: np.ndarray,
+        size: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """What the readings before `end` say of a coming slot."""
+        start, stop = self.places(slot, first, end)
+        few, many = self._counts
+        back = np.arange(1, few + 1)[:, None, None]
+        count = stop - start
+        # A slot with fewer readings repeats them.
+        reading = self.order[np.maximum(stop - 1 - (back - 1) % np.maximum(count, 1), 0)]
+        departure, level = self._departure[reading], self.level(first, end, cycle)
+        unsettled = self._end[reading] > end
+        departure = np.where(unsettled, self.values[reading] - level, departure) * (count > 0)
+        scaled = departure * self._growth(size, np.where(unsettled, size, self._size[reading]))
+        median = np.median(scaled, axis=0)
+        spread = np.abs(scaled - median)
+        reach = 3 * np.median(spread, axis=0) * (count > 2) + 1e9 * (count <= 2)
+        older = np.maximum(stop - 1, start)
+        usual = self._departures(start, older, many - 1)
+        usual *= self._growth(size, self._sizes(start, older, many - 1))
+        tamed = scaled.clip(median - reach, median + reach)
+        share = 1 / np.clip(count, 1, many)
+        return {
+            "at": reading[0],
+            "usual": usual + share * (tamed[0] - usual),
+            "latest": tamed[0],
+            "added": tamed[0] * 0 + departure[:3].mean(axis=0),
+            "recent": tamed[:3].mean(axis=0),
+            "median": median,
+            "reading": np.where(count > 0, self.values[reading[0]], level) - level,
+            "typical": np.where(count > 0, np.median(self.values[reading], axis=0), level) - level,
+            "second": departure[1],
+            "spread": spread.mean(axis=0),
+        }
+
+
+class Summaries:
+    """Running summaries of every series, from which any window is described."""
+
+    def __init__(self, timeline: Timeline, values: np.ndarray, known: np.ndarray, effect: np.ndarray) -> None:
+        """`values` are less the effects of what is known ahead, and `known` describes that."""
+        self._timeline, self._known, self._effect = timeline, known, effect
+        present = ~np.isnan(values)
+        self._seen = np.concatenate([[0], present.cumsum()])  # readings before each row
+        self._rows = np.flatnonzero(present)
+        series, values = timeline.series[present], values[present].astype(np.float32)
+        self._first = self._seen[timeline.first]
+        first, number = self._first[series], np.arange(len(values))
+        short, long = timeline.cycles.T
+        self._span = np.where(short > 1, short, 4)
+        span = self._span[series]
+
+        self._zeros = RunningMean(timeline.values[present] == 0)
+        self._negatives = RunningMean(timeline.values[present] < 0)
+        self._untamed = values
+        values = without_spikes(values, first, span, timeline.cycles.max(axis=1)[series]) if P["TAME"] else values
+        self._tamed = values
+        self._plain = RunningMean(values)
+        signed = self._negatives(first, number + 1, len(values)) > 0
+        size = np.where(signed, 1, np.abs(self._plain(first, number + 1, span)))
+        size = self._size = (size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)).astype("f4")
+        self._seasons = []
+        for slot, cycle, counts in zip(timeline.slots, (short, long), ((5, 12), (5, 12)), strict=True):
+            if cycle.max() > 1:
+                season = Season(values, slot[present], first, cycle[series], size, counts)
+                self._seasons.append((season, slot, cycle))
+                values = season.adjusted
+        self._level = RunningMean(values)
+        if effect is not None:
+            self._mean_effect = RunningMean(effect)
+            earlier = np.maximum(number - span, first)
+            x, y = (one - one[earlier] for one in (effect[present], values))
+            self._response = RunningMean(x * y), RunningMean(x * x)
+
+        # How well each of three levels has foretold the next reading, and one further ahead.
+        self._lag = max(2, timeline.horizon // 2)
+        self._misses: list[list[RunningMean]] = [[], []]
+        for count in (1, span, 6 * span):
+            level = self._level(first, number + 1, count).astype(np.float32)
+            for misses, lag in zip(self._misses, (1, self._lag), strict=True):
+                miss = np.abs(values - level[np.maximum(number - lag, first)])
+                misses.append(RunningMean(miss))
+                if self._seasons and count is span and lag == 1:
+                    self._slot_misses = RunningMean(miss[self._seasons[0][0].order])
+
+    def describe(self, anchor: np.ndarray, step: np.ndarray) -> Features:
+        """`anchor` holds each window's first coming row, and `step` counts from 0 in each."""
+        timeline, anchor = self._timeline, anchor[:, None]
+        series, row = timeline.series[anchor], anchor + step
+        first, end, span = self._first[series], self._seen[anchor], self._span[series]
+        ahead = row - self._rows[end - 1]  # steps since the last reading
+        count, size = end - first, self._size[end - 1]
+
+        def level(readings: Any, back: Any = 0) -> np.ndarray:
+            return self._level(first, np.maximum(end - back, first + 1), readings)
+
+        def miss(which: RunningMean, readings: Any) -> np.ndarray:
+            return which(first + 1, end, readings)
+
+        # The unit is the series' own recent error so far ahead.
+        memory = np.maximum(4 * span, 2 * timeline.horizon)
+        lasting = [np.array([miss(one, 8 * memory) for one in some]) for some in self._misses]
+        recent = [np.array([miss(one, memory) for one in some]) for some in self._misses]
+        floor = 1e-3 * np.abs(level(span)) * (count < 3) * 100 + 1e-4 + 0.02 * lasting[1][1]
+        near, far = (
+            0.7 * now[:2].mean(axis=0) + 0.3 * ever[:2].mean(axis=0) + floor
+            for now, ever in zip(recent, lasting, strict=True)
+        )
+        unit = near * (far / near) ** (np.log(np.minimum(ahead, 4 * self._lag)) / np.log(self._lag))
+        context = [np.log(far / near), np.log(unit / near)]
+        for errors, size_of in ((recent[0], near), (recent[1], far), (lasting[0], near), (lasting[1], far)):
+            context += list(np.log((errors + floor) / size_of))
+        for readings in (2, span):
+            context += [np.log((miss(one, readings) + floor) / near + 0.1) for one in self._misses[0][:2]]
+
+        # The base is a blend of those levels, by their record, plus the usual seasons.
+        levels = np.array([level(1), level(span), level(6 * span)])
+        near_share = 1 / np.sqrt(ahead)
+        blends = []
+        for errors in lasting:
+            weight = ((errors.min(axis=0) + floor) / (errors + floor)) ** 6
+            blends.append((weight * levels).sum(axis=0) / weight.sum(axis=0))
+        centre = near_share * blends[0] + (1 - near_share) * blends[1]
+        forecasts = [one - centre for one in levels]
+        forecasts += [level(n) - centre for n in (2, 3, span // 2 + 2, 2 * span, 3 * span, 24 * span, count)]
+        latest = np.maximum(end - 1 - np.arange(7)[:, None, None] * (1 + span // 8), first)
+        forecasts.append(np.median(self._level(latest, latest + 1, 1), axis=0) - centre)
+        for readings, damping in ((span // 4, 4), (span, 1), (3 * span, 1)):
+            back = np.maximum(np.minimum(readings, count // 2), 1)
+            slope = (level(back) - level(back, back)) / back
+            forecasts.append(slope * ahead / (1 + ahead / (4 * damping * back)) / 2)
+        forecasts.append((level(span) - level(span, count - span)) / np.maximum(count - span, 1) * ahead)
+
+        seasonal, spreads = 0 * unit, []
+        for number, (season, slot, cycle) in enumerate(self._seasons):
+            cycle = cycle[series]
+            said, trust = season.ahead(slot[row], first, end, cycle, size), season.trust(first, end, cycle)
+            usual = trust * said["usual"]
+            own_level = season.level(first, end, cycle)
+            forecasts += [usual, own_level - centre, season.values[end - 1] - centre - usual]
+            forecasts += [said[name] - usual for name in ("usual", "latest", "added", "recent", "median", "second")]
+            forecasts += [own_level + said[name] - centre - usual for name in ("reading", "typical")]
+            seasonal = seasonal + usual
+            lately = season.trust(first, end, cycle, 3)
+            context += [trust, lately]
+            forecasts.append(lately * said["usual"] - usual)
+            spreads.append(said["spread"])
+            if number == 0:
+                # The readings on either side of the slot's latest, and the latest cycle's extremes.
+                beside = [season.values[np.clip(said["at"] + side, first, end - 1)] for side in (-1, 1)]
+                forecasts.append(np.where(cycle > 1, (beside[0] + beside[1]) / 2 - centre - usual, 0))
+                some = season.values[np.maximum(end - 1 - np.arange(12)[:, None, None] * cycle // 12, first)]
+                forecasts += [extreme(some, axis=0) - own_level for extreme in (np.min, np.max)]
+                start, stop = season.places(slot[row], first, end)
+                held = np.minimum(stop - start, 28)
+                overall = miss(self._misses[0][1], 28 * span) + floor
+                share = (self._slot_misses(start, stop, 28) + floor) / overall
+                share = np.where(cycle > 1, (held * share + 2) / (held + 2), 1)
+                unit = unit * share**0.7
+                context.append(np.log(share))
+        base = centre + seasonal
+        forecasts.append(self._untamed[end - 1] - self._tamed[end - 1])
+        if self._effect is not None:
+            effect, start = self._effect, timeline.first[series]
+            mean = self._mean_effect
+            earlier = np.maximum(row - (step // span + 1) * span, start)
+            forecasts += [effect[row] - mean(start, anchor, n) for n in (1, span, 6 * span)]
+            forecasts += [effect[row] - effect[earlier], mean(start, np.minimum(row + span // 2, anchor + timeline.horizon), span) - mean(start, anchor, span)]
+            product, square = (one(first, end, 14 * span) for one in self._response)
+            forecasts.append((product / (square + 1e-9)).clip(-1, 1) * (effect[row] - effect[earlier]))
+        forecasts += self._earlier_years(anchor, row, first, end)
+        signed = self._negatives(first, end, count) > 0
+        forecasts.append(np.where(signed, 0, -base).clip(-3 * unit, 3 * unit))
+
+        context += [np.log(spread / unit + 0.1) for spread in spreads]
+        context += [
+            np.log(ahead),
+            1 / ahead,
+            ahead / timeline.horizon,
+            np.log(np.minimum(count, 8 * memory)),
+            self._zeros(first, end, span),
+            self._zeros(first, end, 6 * span),
+            np.where(signed, 6, np.arcsinh(base / unit)),
+            *timeline.calendar(row),
+            *timeline.calendar(anchor)[:2 * (timeline.st < WEEK / 7)],
+        ]
+        if 1 < len(timeline.first) <= _NAMED_SERIES:
+            context += [series == number for number in range(len(timeline.first))]
+        for column in self._known.T:
+            before = np.mean([column[np.maximum(anchor - 1 - n * span // 6, timeline.first[series])] for n in range(6)], axis=0)
+            earlier = np.maximum(row - (step // span + 1) * span, timeline.first[series])
+            context += [column[row], column[row] - before, column[row] - column[earlier], column[anchor - 1] - before]
+
+        inputs = np.empty((len(forecasts) + len(context), *row.shape), np.float32)
+        for number, feature in enumerate(forecasts + context):
+            inputs[number] = feature
+        inputs[: len(forecasts)] /= unit.astype(np.float32)
+        inputs = np.ascontiguousarray(inputs.clip(-LARGEST, LARGEST).transpose(1, 2, 0))
+        return Features(inputs, len(forecasts), base, unit, lasting[1][:2].mean(axis=0) + floor)
+
+    def _earlier_years(
+        self, anchor: np.ndarray, row: np.ndarray, first: np.ndarray, end: np.ndarray
+    ) -> list[np.ndarray]:
+        """How the level moved over the same days in earlier years, and how each stood against it.
+
+        Only the years' median and a tamed mean are given, so that one strange spell is not repeated.
+        """
+        timeline = self._timeline
+        if not timeline.has_years:
+            return []
+        series = timeline.series[anchor]
+        week = np.maximum(np.rint(WEEK / timeline.step[series]), 1).astype(int)
+        wide = np.maximum(week, 3)
+        found = []
+        for years in range(1, _YEARS + 1):
+            shift = round(years * YEAR / WEEK) * WEEK
+            then, before = (self._seen[timeline.row_before(at, shift)] for at in (row, anchor))
+            usable = (before - first >= wide) & (then + 1 <= end) & (timeline.step[series] <= WEEK)
+            if not usable.any():
+                break
+            then = np.minimum(then, end - 1)
+            around = self._level(first, np.minimum(then + wide // 2 + 1, end), wide)
+            season = self._level(first, np.minimum(then + 3 * wide, end), 6 * wide)
+            day = self._level(first, np.minimum(then + week // 14 + 1, end), week // 7 + 1)
+            moves = around - self._level(first, before, wide), season - self._level(first, before, 4 * wide)
+            found.append(np.where(usable, [*moves, day - around], np.nan))
+        if not found:
+            return [np.zeros((1, 1))] * 6
+        ordered = np.sort(found, axis=0)  # gaps go last
+        count = (~np.isnan(ordered)).sum(axis=0, keepdims=True)
+        low, high = (np.nan_to_num(np.take_along_axis(ordered, at.clip(0), 0)[0]) for at in ((count - 1) // 2, count // 2))
+        agreed = np.where(low * high > 0, np.where(low > 0, low, high), 0)
+        return [*((low + high) / 2 * (count[0] > 1)), *agreed]
