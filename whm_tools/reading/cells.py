@@ -128,3 +128,10 @@ def kind_of_column(column: pd.Series, na_values: tuple[str, ...]) -> str:
 
 def row_in_words(cells: Iterable[object]) -> str:
     return ", ".join(filter(None, map(text, cells)))
+
+
+def natural(name: str) -> tuple[list[str], str]:
+    """Sorts store_2 before store_10."""
+    return [
+        piece.zfill(30) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)
+    ], name

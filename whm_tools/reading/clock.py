@@ -1,61 +1,40 @@
-"""How rows follow one another in time."""
+"""How a series' rows follow one another in time: its steps, sessions, holidays and time zone."""
 
-import json
-from dataclasses import asdict, dataclass
-from datetime import date
+import zoneinfo
+from dataclasses import dataclass
+from functools import cache, cached_property
 
+import holidays
 import numpy as np
 import pandas as pd
 
-from whm_core.errors import WhmError
-from whm_tools.reading.markets import closures_within
+from whm_core.errors import WhmError, option, suggest
 
-SECOND = 10**6  # steps of time are counted in microseconds
+SECOND = 10**6  # times are counted in ticks, which are microseconds or step numbers
 HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
 MONTH = 2629746 * SECOND  # on average
 YEAR = 365.25 * DAY
 MONDAY = 4 * DAY  # the first of 1970
-LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
 JITTER = 0.4  # how far from its step, in steps, a reading may be stamped
-
-
-def wall(times: pd.Index) -> np.ndarray:
-    """What the clock on the wall showed, in microseconds."""
-    return times.tz_localize(None).as_unit("us").asi8
-
-
-def from_wall(ticks: np.ndarray, zone: object) -> pd.Index:
-    times = pd.DatetimeIndex(ticks.astype("datetime64[us]"))
-    return times.tz_localize(zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
-
-
-def days_of(times: pd.Index) -> np.ndarray:
-    return (wall(times) // DAY).astype("datetime64[D]")
-
-
-def months(times: pd.Index) -> np.ndarray:
-    return days_of(times).astype("datetime64[M]").astype(np.int64)
-
-
-def in_words(step: float) -> str:
-    units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
-    unit = next((name for name, size in units.items() if step % size == 0), "second")
-    return _counted(step / units.get(unit, SECOND), unit)
-
-
-def _counted(count: float, unit: str) -> str:
-    return unit if count == 1 else f"{count:g} {unit}s"
+MARKETS = ("XNYS", "XLON", "XETR", "XECB", "XFED", "XSIF", "XTSE", "XJPX", "XHKG", "XSHG", "XASX")
+ZONES = (  # one for each common rule of daylight saving
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York", "America/Chicago"),
+    *("America/Denver", "America/Los_Angeles", "America/Anchorage", "America/Halifax"),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland", "America/Santiago"),
+    *("America/Sao_Paulo", "America/Mexico_City", "Asia/Jerusalem", "Africa/Cairo"),
+)
 
 
 @dataclass(frozen=True)
 class Clock:
-    """One of five kinds, each with its own unit of `step`.
+    """A series' recent pattern. There are six kinds, each with its own unit of `step`.
 
-    position  whole numbers
-    elapsed   microseconds that pass, whatever daylight saving does
-    local     microseconds on the wall clock, so that midnight stays midnight
-    month     months, on `day`; 31 is the month's end
-    trading   microseconds within `sessions`; closures take no steps
+    position    whole numbers
+    elapsed     microseconds that pass, whatever daylight saving does
+    local       microseconds on the wall clock, so that midnight stays midnight
+    month       months, on `day`; 31 is the month's end
+    half-month  half months, on the 1st and `day`; or, if that is 31, on the 15th and the end
+    trading     microseconds within `sessions`; closures take no steps
     """
 
     kind: str = "position"
@@ -64,31 +43,29 @@ class Clock:
     on_weekdays: bool = False  # whether that day moves off a weekend, within its month
     sessions: tuple[tuple[int, int], ...] = ()  # first and last step of each, from Monday 00:00
     market: str | None = None  # whose holidays are closures, by its code in `holidays`
+    zone: str | None = None  # whose wall clock the rows keep, if they were stamped in UTC
+    week_label: str | None = None  # which day of its week a row is dated, if that is known
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str) -> "Clock":
-        stored = json.loads(text)
-        return cls(**stored | {"sessions": tuple(map(tuple, stored["sessions"]))})
+    @property
+    def in_months(self) -> bool:
+        return self.kind in ("month", "half-month")
 
     @property
     def seconds(self) -> float | None:
         """The typical step."""
         if self.kind == "position":
             return None
-        return self.step * (MONTH if self.kind == "month" else 1) / SECOND
+        return self.step * {"month": MONTH, "half-month": MONTH / 2}.get(self.kind, 1) / SECOND
 
-    @property
+    @cached_property
     def cycles(self) -> tuple[int, ...]:
         """Natural periods in rows, shortest first."""
         if self.kind == "position":
             return ()
-        if self.kind == "month":
-            periods = [12 / self.step]
+        if self.in_months:
+            periods = [12 / self.step] if self.kind == "month" else [2, 24]
         elif self.kind == "trading":
-            in_a_day = np.bincount(self._slots() // DAY)
+            in_a_day = np.bincount(self._slots // DAY)
             periods = [in_a_day.max(), in_a_day.sum()]
         else:
             periods = [span / self.step for span in ((DAY, WEEK), (52 * WEEK,))[self.step >= WEEK]]
@@ -98,143 +75,203 @@ class Clock:
     def description(self) -> str:
         if self.kind == "position":
             return "by position" if self.step == 1 else f"in steps of {self.step}"
+        if self.kind == "half-month":
+            return "twice a month"
         if self.kind == "month":
-            span = {3: "quarter", 12: "year"}.get(self.step, _counted(self.step, "month"))
-            return f"every {span}"
-        if self.kind == "trading":
-            if self.step == DAY:
-                return "every trading day"
-            return f"every {in_words(self.step)} in trading hours"
-        return f"every {in_words(self.step)}"
+            return "every " + {3: "quarter", 12: "year"}.get(self.step, _some(self.step, "month"))
+        if self.kind == "trading" and self.step == DAY:
+            return "every trading day"
+        return f"every {in_words(self.step)}" + " in trading hours" * (self.kind == "trading")
 
     def after(self, last_time: object, steps: int) -> pd.Index:
         """The times of the next `steps` rows."""
         last = pd.Index([last_time])
         if self.kind != "trading":
-            return self._shifted(last, np.arange(1, steps + 1))
-        number = self._slot_numbers(wall(last))[0]
-        spare = 2 * steps + 3 * len(self._slots())  # enough to step over any holidays
-        times = from_wall(self._slot_times(number + np.arange(1, spare)), last.tz)
-        return times[~self.is_closed(times)][:steps]
+            return self.shifted(last, np.arange(1, steps + 1))
+        slots = self._slots
+        week, within = divmod(self.wall(last)[0] - MONDAY + self.step // 2, WEEK)
+        spare = 2 * steps + 3 * len(slots)  # enough to step over any holidays
+        numbers = np.searchsorted(slots, within, side="right") + np.arange(spare)
+        walls = MONDAY + (week + numbers // len(slots)) * WEEK + slots[numbers % len(slots)]
+        return self.from_wall(walls[~is_holiday(self.market, walls // DAY)][:steps], last)
 
-    def lay_out(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
-        """Every step from the first of these rising times to the last, and the row of each."""
-        if isinstance(times, pd.DatetimeIndex) == (self.kind == "position"):
-            wanted = "step numbers" if self.kind == "position" else "dates"
-            raise WhmError(f"its rows run {self.description}, so their times must be {wanted}")
-        if self.kind == "trading":
-            return self._lay_out_sessions(times)
-        ticks = self._ticks(times)
-        rows, wander = np.divmod(ticks - ticks[0] + self.step // 2, self.step)
-        wander -= self.step // 2
-        usual = self._usual(wander, ticks[0]) if wander.any() else 0
-        allowed = 0 if self.kind in ("position", "month") else JITTER * self.step
-        astray = np.abs(wander - usual) > allowed
-        astray[1:] |= rows[1:] == rows[:-1]
-        if astray.any():
-            at = max(astray.argmax(), 1)
-            raise WhmError(
-                f"rows run {self.description}, but {times[at]} follows {times[at - 1]}. "
-                "Resample it to one spacing"
-            )
-        self._check_spread(times, rows, np.diff(rows))
-        if rows[-1] + 1 == len(times) and not wander.any():
-            return times, rows
-        grid = self._shifted(times[:1], np.arange(rows[-1] + 1), usual)
-        return _keeping(grid, times, rows) if self.kind == "month" else grid, rows
+    def periods(self, times: pd.Index, strict: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The first and last tick, on the wall clock, of the period that each row stands for.
 
-    def is_closed(self, times: pd.Index) -> np.ndarray:
-        """Which times lie outside a trading calendar's sessions, or on its market's holidays."""
-        if self.kind != "trading" or not isinstance(times, pd.DatetimeIndex):
-            return np.zeros(len(times), bool)
-        ticks, days = wall(times), days_of(times)
-        closed = ticks - self._slot_times(self._slot_numbers(ticks)) > self.step // 2
-        return closed | np.isin(days, closures_within(self.market, days))
+        Weeks whose naming is in doubt are an error if `strict`, and else take the likelier one.
+        """
+        if self.in_months:
+            start = self.numbers(times) - (self.step - 1) * (self.day == 31)
+            first, end = (self._first_days(at) * DAY for at in (start, start + self.step))
+            return first, end - 1
+        first = self.wall(times)
+        if self.kind != "position" and self.step >= DAY:
+            first = first // DAY * DAY
+        if self.kind != "position" and self.step % WEEK == 0 and len(times):
+            if strict and self.week_label is None:
+                raise WhmError(
+                    f"The week dated {times[-1]:%A %Y-%m-%d} could begin or end on that day, which "
+                    f"decides where holidays and events fall. Set {option('week_label', 'first')} "
+                    f"or, as pandas names weeks, {option('week_label', 'last')}."
+                )
+            if (self.week_label or ("first" if self.day == 1 else "last")) == "last":
+                first = first + DAY - self.step
+        return first, first + self.step - 1
 
-    def unexplained_closures(self, times: pd.Index) -> list[date]:
-        """The days with no rows on which a trading calendar expects some."""
-        if self.kind != "trading":
-            return []
-        days = days_of(times)
-        absent = np.setdiff1d(np.arange(days[0], days[-1]), days)
-        weekmask = np.isin(np.arange(7), self._slots() // DAY)
-        holidays = closures_within(self.market, days)
-        return absent[np.is_busday(absent, weekmask.tolist(), holidays)].tolist()
+    def wall(self, times: pd.Index) -> np.ndarray:
+        return wall(times.tz_convert(self.zone) if self.zone else times)
 
-    def _usual(self, wander: np.ndarray, origin: int) -> int:
-        """Where stamps that waver belong: at their median, or at a round time close to it."""
-        median = int(np.quantile(wander, 0.5, method="lower"))
-        past_round = (origin + median + self.step // 2) % self.step - self.step // 2
-        is_close = abs(past_round) <= 2 * np.median(np.abs(wander - median))
-        return median - past_round if is_close else median
+    def from_wall(self, walls: np.ndarray, like: pd.Index) -> pd.Index:
+        times = pd.DatetimeIndex(walls.astype("M8[us]"))
+        if like.tz is None:
+            return times
+        summer = np.ones(len(times), bool)
+        placed = times.tz_localize(self.zone or like.tz, summer, nonexistent="shift_forward")
+        return placed.tz_convert(like.tz)
 
-    def _check_spread(self, times: pd.Index, rows: np.ndarray, strides: np.ndarray) -> None:
-        if len(strides) > 10 and (strides == 1).mean() < 0.05:
-            raise WhmError(
-                f"its rows are further apart than the others', which run {self.description}"
-            )
-        if rows[-1] >= 10_000 + 20 * len(rows):
-            at = strides.argmax()
-            raise WhmError(
-                f"its {len(rows):,} rows are spread over {rows[-1] + 1:,} steps, with nothing "
-                f"between {times[at]} and {times[at + 1]}. Check those times"
-            )
-
-    def _ticks(self, times: pd.Index) -> np.ndarray:
-        if self.kind == "position":
-            return times.to_numpy()
-        if self.kind == "elapsed":
-            return times.as_unit("us").asi8
-        return months(times) if self.kind == "month" else wall(times)
-
-    def _shifted(self, origin: pd.Index, steps: np.ndarray, nudge: int = 0) -> pd.Index:
-        ticks = self._ticks(origin)[0] + nudge + steps * self.step
-        if self.kind == "position":
-            return pd.Index(ticks)
-        if self.kind == "elapsed":
-            times = from_wall(ticks, None)
-            return times if origin.tz is None else times.tz_localize("UTC").tz_convert(origin.tz)
+    def numbers(self, times: pd.Index) -> np.ndarray:
+        """The times in the unit of `step`."""
+        if not self.in_months:
+            return ticks_of(times) if self.kind == "elapsed" else self.wall(times)
+        months, days, _ = month_and_day(self.wall(times))
         if self.kind == "month":
-            first, following = ((ticks + ahead).astype("M8[M]").astype("M8[D]") for ahead in (0, 1))
-            one_day = np.timedelta64(1, "D")
-            days = np.minimum(first + self.day * one_day, following) - one_day
-            if self.on_weekdays:
-                days = np.busday_offset(days, 0, "modifiedfollowing")
-            ticks = days.astype(np.int64) * DAY + wall(origin)[0] % DAY
-        return from_wall(ticks, origin.tz)
+            return months
+        return 2 * months + (days > (22 if self.day == 31 else 8))
 
+    def shifted(self, origin: pd.Index, steps: np.ndarray, nudge: int = 0) -> pd.Index:
+        """The times that lie these many steps after the one in `origin`."""
+        numbers = self.numbers(origin)[0] + nudge + steps * self.step
+        if self.kind in ("position", "elapsed"):
+            return as_times(numbers, origin)
+        if self.in_months:
+            days = self._first_days(numbers + 1) - 1
+            if self.day < 31:
+                days = np.minimum(
+                    days, self._first_days(numbers) + (self.day - 1) * (self.kind == "month")
+                )
+            if self.on_weekdays:
+                roll = "modifiedpreceding" if self.day == 31 else "modifiedfollowing"
+                days = np.busday_offset(days.astype("M8[D]"), 0, roll).astype(np.int64)
+            numbers = days * DAY + self.wall(origin)[0] % DAY
+        return self.from_wall(numbers, origin)
+
+    def match(self, steps: pd.Index, times: pd.Index) -> np.ndarray:
+        """For each step, which of these rising times stands for it, or -1."""
+        exact = self.in_months or self.kind == "position"
+        wanted, given = (self.numbers(one) if exact else ticks_of(one) for one in (steps, times))
+        if not len(given):
+            return np.full(len(steps), -1)
+        nearest = np.searchsorted(given[:-1] + np.diff(given) // 2, wanted)
+        near = np.abs(given[nearest] - wanted) <= (0 if exact else JITTER * self.step)
+        return np.where(near, nearest, -1)
+
+    def _first_days(self, numbers: np.ndarray) -> np.ndarray:
+        """The day on which each month or half month begins."""
+        months, second = np.divmod(numbers, 1 if self.kind == "month" else 2)
+        days = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
+        return days + second * (14 if self.day == 15 else 15)
+
+    @cached_property
     def _slots(self) -> np.ndarray:
         return np.concatenate([np.arange(a, b + 1, self.step) for a, b in self.sessions])
 
-    def _slot_numbers(self, ticks: np.ndarray) -> np.ndarray:
-        slots, (weeks, within) = self._slots(), np.divmod(ticks - MONDAY + self.step // 2, WEEK)
-        return weeks * len(slots) + np.searchsorted(slots, within, side="right") - 1
 
-    def _slot_times(self, numbers: np.ndarray) -> np.ndarray:
-        slots = self._slots()
-        return MONDAY + numbers // len(slots) * WEEK + slots[numbers % len(slots)]
-
-    def _lay_out_sessions(self, times: pd.Index) -> tuple[pd.Index, np.ndarray]:
-        ticks = wall(times)
-        numbers = self._slot_numbers(ticks)
-        advance = np.diff(numbers)
-        if len(advance) > 10 and (advance == 0).mean() > 0.2:
-            raise WhmError(f"it has rows between the others', which run {self.description}")
-        # A holiday or an early close ends with an opening, which daylight saving may move an hour.
-        opening = np.min(self._slots() % DAY) + max(HOUR, self.step // 2)
-        reopens = (np.diff(ticks // DAY) > 0) & (ticks[1:] % DAY <= opening)
-        closure = reopens & (np.diff(ticks) <= LONGEST_CLOSURE)
-        strides = np.where(closure, 1, np.maximum(advance, 1))
-        rows = np.concatenate([[0], np.cumsum(strides)])
-        self._check_spread(times, rows, advance)
-        if rows[-1] + 1 == len(times):
-            return times, rows
-        every = np.repeat(numbers - rows, np.append(strides, 1)) + np.arange(rows[-1] + 1)
-        return _keeping(from_wall(self._slot_times(every), times.tz), times, rows), rows
+def in_words(step: float) -> str:
+    units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
+    unit = next((name for name, size in units.items() if step % size == 0), "second")
+    return _some(step / units.get(unit, SECOND), unit)
 
 
-def _keeping(grid: pd.Index, times: pd.Index, rows: np.ndarray) -> pd.Index:
-    """The grid, with the user's own stamp on each row that has one."""
-    order = np.arange(len(grid))
-    order[rows] = len(grid) + np.arange(len(rows))
-    return grid.append(times)[order]
+def _some(count: float, unit: str) -> str:
+    return unit if count == 1 else f"{count:g} {unit}s"
+
+
+def ticks_of(times: pd.Index) -> np.ndarray:
+    """Step numbers, or microseconds: since 1970 in UTC, if the times have a zone."""
+    if not isinstance(times, pd.DatetimeIndex):
+        return times.to_numpy(np.int64)
+    return (times if times.unit == "us" else times.as_unit("us")).asi8
+
+
+def as_times(ticks: np.ndarray, like: pd.Index) -> pd.Index:
+    """The inverse of `ticks_of`, for times of the same kind and zone as `like`."""
+    if not isinstance(like, pd.DatetimeIndex):
+        return pd.Index(ticks, copy=False)
+    times = pd.DatetimeIndex(ticks.view("M8[us]"), copy=False)
+    return times if like.tz is None else times.tz_localize("UTC").tz_convert(like.tz)
+
+
+def wall(times: pd.Index) -> np.ndarray:
+    """What the clock on the wall showed, in ticks."""
+    return ticks_of(times if getattr(times, "tz", None) is None else times.tz_localize(None))
+
+
+def month_and_day(walls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Months since 1970, the day of the month, and the days that are left in it."""
+    days = walls // DAY
+    months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
+    first, end = ((months + n).astype("M8[M]").astype("M8[D]").astype(np.int64) for n in (0, 1))
+    return months, days - first + 1, end - days - 1
+
+
+def weekday(days: np.ndarray) -> np.ndarray:
+    """Monday is 0."""
+    return (days + 3) % 7
+
+
+def is_holiday(market: str | None, days: np.ndarray) -> np.ndarray:
+    """Which of these rising days, counted from 1970, are the market's holidays."""
+    if market is None or not len(days):
+        return np.zeros(len(days), bool)
+    first, last = days[[0, -1]].astype("M8[D]").astype("M8[Y]").astype(int) + 1970
+    return np.isin(days, np.concatenate([_holidays(market, y) for y in range(first, last + 1)]))
+
+
+@cache
+def _holidays(market: str, year: int) -> np.ndarray:
+    closed = holidays.financial_holidays(market, years=int(year))
+    return np.array(list(closed), "M8[D]").astype(np.int64)
+
+
+def in_zone(times: pd.Index, series: np.ndarray, zone: object) -> pd.Index:
+    """Of an hour that the clocks repeat, the row that comes first is summer time."""
+    if not isinstance(times, pd.DatetimeIndex):
+        raise WhmError(f"{option('timezone')} is set, but the data has no dates.")
+    if isinstance(zone, str) and zone not in _known_zones():
+        hint = suggest(zone, _known_zones())
+        hint = hint if len(hint) < 80 else "Name one as in 'Europe/London'."
+        raise WhmError(f"There is no time zone {zone!r}. {hint}")
+    if times.tz is not None:
+        return times.tz_convert(zone)
+    first = "last" if times[0] > times[-1] else "first"
+    repeat = pd.DataFrame({"series": series, "time": times}).duplicated(keep=first)
+    placed = times.tz_localize(zone, ambiguous=~repeat.to_numpy(), nonexistent="shift_forward")
+    skipped = (placed.tz_localize(None) != times) & (times != times.normalize())
+    if skipped.any():
+        at = times[skipped][0]
+        raise WhmError(f"The clocks in {zone} skipped {at}. Check {option('timezone')}.")
+    return placed
+
+
+_known_zones = cache(zoneinfo.available_timezones)
+
+
+def at_clock_change(times: pd.Index, change: str) -> np.ndarray:
+    """Which local times are "ambiguous" or "nonexistent" under a common rule."""
+    if not isinstance(times, pd.DatetimeIndex) or times.tz is not None:
+        return np.zeros(len(times), bool)
+    rules = {"ambiguous": np.ones(len(times), bool), "nonexistent": "shift_forward", change: "NaT"}
+    return np.any([times.tz_localize(zone, **rules).isna() for zone in ZONES[:12]], axis=0)
+
+
+def sessions_zone(times: pd.Index) -> str | None:
+    """Sessions stamped in UTC move with the seasons. This finds a zone in which they keep still."""
+    if str(getattr(times, "tz", None)) != "UTC":
+        return None
+    hours = as_times(pd.unique(ticks_of(times) // HOUR) * HOUR, times)
+    in_utc = hours.hour.nunique()
+    if not 1 < in_utc < 20:
+        return None
+    local = {zone: hours.tz_convert(zone).hour.nunique() for zone in ZONES}
+    zone = min(local, key=local.__getitem__)
+    return zone if local[zone] < in_utc else None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import ID_NAME, key, text
-from whm_tools.reading.findings import check_limit, listed
+from whm_tools.reading.options import check_limit, listed
 from whm_tools.reading.numbers import numbers_in
 from whm_tools.reading.options import MAX_SERIES, ReadOptions
 

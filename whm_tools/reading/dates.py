@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import MONTHS, text
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 from whm_tools.reading.zones import with_offsets
 
 _STAMP = (

@@ -16,7 +16,7 @@ from bs4.dammit import UnicodeDammit
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import ID_NAME, key
-from whm_tools.reading.findings import Findings, check_limit
+from whm_tools.reading.options import Findings, check_limit
 from whm_tools.reading.footer import without_footer
 from whm_tools.reading.header import TOP_ROWS, find_header
 from whm_tools.reading.options import MAX_SERIES, ReadOptions

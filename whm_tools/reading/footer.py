@@ -5,7 +5,7 @@ import csv
 import pyarrow as pa
 
 from whm_tools.reading.cells import kind_of_cell, row_in_words
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 
 _LONGEST = 1 << 16  # bytes; a longer footer is found later, with the other rows that have no time
 

@@ -16,7 +16,7 @@ from whm_tools.reading.cells import (
     row_in_words,
     text,
 )
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 
 TOP_ROWS = 300
 _JUDGED_COLUMNS = 40

@@ -7,11 +7,11 @@ import pandas as pd
 
 from whm_tools.reading.cells import key, kind_of_column
 from whm_tools.reading.columns import find_ids, find_target, series_names
-from whm_tools.reading.findings import Findings, listed
+from whm_tools.reading.options import Findings, listed
 from whm_tools.reading.load import ROW_LABELS, UNNAMED
 from whm_tools.reading.numbers import numbers_in
 from whm_tools.reading.options import ReadOptions
-from whm_tools.reading.roles import Roles
+from whm_tools.reading.options import Conventions as Roles
 from whm_tools.reading.rows import counted_rows, dated_rows
 from whm_tools.reading.times import CALENDAR_NAMES, find_times
 
@@ -25,7 +25,6 @@ class Layout:
     names: pd.Categorical | None  # each row's series, in a long table
     targets: list[str]  # the columns to forecast
     others: list[str]  # those that could be covariates
-    roles: Roles
 
 
 def find_layout(
@@ -53,7 +52,7 @@ def find_layout(
         and not (kind == "blank" and UNNAMED.fullmatch(name))
     }
 
-    ids = [options.id_col] if options.id_col else [*usual.ids] or find_ids(table, kinds, times)
+    ids = [options.id_col] if options.id_col else [n for n in usual.ids if n in table] or find_ids(table, kinds, times)
     if ids and not options.id_col and key(ids[0]) != "uniqueid":
         found.notes.append(f"Took the series' names from {listed(ids)}. If wrong, set id_col.")
     names = series_names(table, ids) if ids else None
@@ -71,8 +70,8 @@ def find_layout(
     others = [name for name in kinds if target and name != target and kinds[name] in _NUMERIC]
     used = {*targets, *others}
     found.set_aside("columns that are not readings", [name for name in kinds if name not in used])
-    roles = Roles(tuple(ids), tuple(time_columns), tuple(targets))
-    return Layout(table, times, names, targets, others, roles)
+    usual.ids, usual.times, usual.readings = ids, time_columns, targets
+    return Layout(table, times, names, targets, others)
 
 
 def _role(table: pd.DataFrame, name: str, kind: str) -> str:

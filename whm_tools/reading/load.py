@@ -23,7 +23,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from whm_core.errors import WhmError, check_choice
 from whm_tools.reading.cells import text
 from whm_tools.reading.delimited import read_delimited
-from whm_tools.reading.findings import Findings, check_limit, listed
+from whm_tools.reading.options import Findings, check_limit, listed
 from whm_tools.reading.header import TOP_ROWS, find_header
 from whm_tools.reading.options import (
     MAX_BYTES,

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import CURRENCY, FLAGS, MISSING, text, texts
-from whm_tools.reading.findings import Findings, listed
+from whm_tools.reading.options import Findings, listed
 from whm_tools.reading.options import ReadOptions
 
 _OTHER = {".": ",", ",": "."}

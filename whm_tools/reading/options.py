@@ -1,12 +1,19 @@
-"""The options of reading, declared once. Nothing heavy is imported, so a command can list them."""
+"""What reading is told, and what it finds. Nothing heavy is imported, so a command can list it."""
 
 import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from whm_core.errors import WhmError, check_choice
+from whm_core.errors import WhmError, check_choice, option
 
-DUPLICATES = ("first", "last", "mean", "sum")
+CHOICES = {
+    "duplicates": ("first", "last", "mean", "sum"),
+    "absent": ("zero", "gap", "closed"),
+    "dash": ("zero", "gap"),
+    "week_label": ("first", "last"),
+    "decimal": (".", ","),
+}
 MAX_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
 MAX_CELLS = 300_000_000
@@ -34,6 +41,9 @@ class ReadOptions:
     encoding: str | None = _option("the encoding of a text file, such as cp1252")
     sheet: str | None = _option("the sheet of a workbook")
     duplicates: str | None = _option("what to keep of a repeated time: first, last, mean or sum")
+    absent: str | None = _option("what a step with no row is: zero, gap or closed")
+    dash: str | None = _option("what a cell that holds only a dash is: zero or gap")
+    week_label: str | None = _option("which day of its week a weekly row is dated: first or last")
     timezone: str | None = _option("the time zone of the times, such as Europe/London")
 
     def __post_init__(self) -> None:
@@ -48,17 +58,16 @@ class ReadOptions:
                 object.__setattr__(self, name, str(getattr(given, "freqstr", given)))
         for value in self.real_values:
             if not re.fullmatch(r"[-+]?\d+(\.\d*)?", value):
-                raise WhmError(f"real_values must be numbers, as -999.9, and not {value!r}.")
+                raise WhmError(f"{option('real_values')} must be numbers, and not {value!r}.")
         if self.dayfirst not in (None, True, False):
             raise WhmError(f"dayfirst must be true or false, and not {self.dayfirst!r}.")
-        if self.duplicates is not None:
-            check_choice("rule for duplicates", self.duplicates, DUPLICATES)
-        if self.decimal not in (None, ".", ","):
-            raise WhmError(f"decimal must be '.' or ',', and not {self.decimal!r}.")
+        for name, known in CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *known):
+                raise WhmError(f"{option(name)} must be one of {listed(known)}, and not {given!r}.")
         if self.sep in ("tab", r"\t"):
             object.__setattr__(self, "sep", "\t")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
-            raise WhmError(f"sep must be one character, or 'tab', and not {self.sep!r}.")
+            raise WhmError(f"{option('sep')} must be one character, or 'tab', not {self.sep!r}.")
 
     @classmethod
     def of(cls, **options: Any) -> "ReadOptions":
@@ -68,4 +77,69 @@ class ReadOptions:
         return cls(**options)
 
 
-HELP = {option.name: option.metadata["help"] for option in fields(ReadOptions)}
+HELP = {one.name: one.metadata["help"] for one in fields(ReadOptions)}
+
+
+@dataclass
+class Conventions:
+    """How a table was written. A few later rows are too few to tell it from, so it is kept."""
+
+    ids: list[str] = field(default_factory=list)  # the columns of each role
+    times: list[str] = field(default_factory=list)  # with none, the rows were counted
+    readings: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)  # covariates that are categories
+    decimal: str | None = None
+    order: str | None = None  # of a date's numbers: dmy, mdy or ymd
+    dash: str | None = None
+    absent: str | None = None  # "zero", for a log that was summed
+    week_label: str | None = None  # "either", if the signs disagree
+    percents: dict[str, float] = field(default_factory=dict)  # each such column's typical size
+
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """Those that hold whatever the columns are called."""
+        return {name: getattr(self, name) for name in ("decimal", "order", "dash")}
+
+
+@dataclass
+class Findings:
+    """What reading learns, and what it sets aside."""
+
+    conventions: Conventions = field(default_factory=Conventions)
+    notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by the series' name
+
+    def tell(self, note: str, items: Collection[object]) -> None:
+        """Make a note, with the items in place of its braces, if there are any."""
+        if len(items):
+            self.notes.append(note.replace("{}", listed(items)))
+
+    def set_aside(self, what: str, items: Collection[object]) -> None:
+        self.tell(f"Set aside {what}: {{}}.", items)
+
+    def nothing_left(self) -> WhmError:
+        return WhmError(f"No series can be used. {by_name(self.skipped)}")
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(repr(text[:60]) for text in texts[:most]) + rest
+
+
+def by_name(reasons: Mapping[str, str], most: int = 5) -> str:
+    """The first few, as sentences."""
+    named = [f"{name!r}: {reason.rstrip('.')}." for name, reason in reasons.items()]
+    more = f" And {len(named) - most:,} more." if len(named) > most else ""
+    return " ".join(named[:most]) + more
+
+
+def any_of(*names: str) -> str:
+    """Options that a message offers, as their user writes them."""
+    *others, last = map(option, names)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise WhmError(f"The limit is {limit:,} {what}, and this is more. Split the data.")

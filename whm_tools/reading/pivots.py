@@ -7,7 +7,7 @@ import pandas as pd
 
 from whm_tools.reading.cells import ID_NAME, MONTHS, TOTAL, key, kind_of_cell, text
 from whm_tools.reading.columns import column_called
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 from whm_tools.reading.load import distinct_names
 from whm_tools.reading.options import ReadOptions
 

@@ -1,139 +1,128 @@
-"""Any source of series, as one long table."""
+"""Any source of series, as each one's rows in order of time, and as one long table."""
 
+import copy
 import os
 import warnings
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from whm_core.errors import WhmError
-from whm_tools.reading.cells import TOTAL
-from whm_tools.reading.columns import resolved
-from whm_tools.reading.findings import Findings, by_name, listed
-from whm_tools.reading.layout import Layout, find_layout
+from whm_core.errors import WhmError, option
+from whm_tools.reading.calendars import how_to_sum
+from whm_tools.reading.cells import TOTAL, kind_of_column, text, texts
+from whm_tools.reading.clock import as_times, at_clock_change, in_zone, ticks_of
+from whm_tools.reading.columns import labels_of, natural, resolved, column_called
+from whm_tools.reading.dates import read_dates
+from whm_tools.reading.layout import find_layout
 from whm_tools.reading.load import load
 from whm_tools.reading.numbers import read_numbers, why_unreadable
-from whm_tools.reading.options import ReadOptions
+from whm_tools.reading.options import Conventions, Findings, ReadOptions, by_name, listed
 from whm_tools.reading.pivots import turned, unstacked
-from whm_tools.reading.roles import Roles
-from whm_tools.reading.rows import is_sum
-from whm_tools.reading.spacing import infer_clock
-from whm_tools.reading.split import Readings, split
+from whm_tools.reading.sentinels import check_sentinels
+
+
+class Rows(NamedTuple):
+    """One series as it was given, in order of time, with each time once."""
+
+    ticks: np.ndarray
+    values: np.ndarray
+    covariates: np.ndarray  # (rows, columns)
+
+    def take(self, rows: slice | np.ndarray) -> "Rows":
+        return Rows(self.ticks[rows], self.values[rows], self.covariates[rows])
+
+
+@dataclass(frozen=True)
+class Given:
+    """The rows of every series, before any calendar is found."""
+
+    rows: dict[str, Rows]  # in order of name
+    like: pd.Index  # empty, and of the times' kind and zone
+    columns: tuple[str, ...]  # of the covariates
+    levels: dict[str, tuple[str, ...]]  # of the columns of words, which hold their codes
+    ids: pd.Series | None  # by name, each id as the caller's frame had it
+    counted: bool = False  # the rows had no times, and were numbered from 0
+    unnamed: bool = False  # they are one series, with no name of its own
+    lacking: tuple[str, ...] = ()  # the covariates that further rows came without
+
+    @property
+    def dated(self) -> bool:
+        return isinstance(self.like, pd.DatetimeIndex)
+
+
+def as_ids(names: list[str], ids: pd.Series | None) -> Any:
+    if ids is None:
+        return pd.Series(names, dtype=None if names else object).array
+    at = ids.index.get_indexer(names)
+    if (at < 0).any():  # series that a file added
+        return np.array([ids.get(name, name) for name in names], object)
+    return ids.array.take(at)
+
+
+def recalled(data: Any, options: dict[str, Any]) -> tuple[ReadOptions, Findings]:
+    return ReadOptions.of(**options), Findings()
+
+
+def read_table(source: Any, **options: Any) -> pd.DataFrame:
+    """A file or frame as cells of text, which are empty where blank."""
+    table = load(source, ReadOptions.of(**options), Findings())[0].astype(object).map(text)
+    return table[table.ne("").any(axis=1)]
+
+
+def read_times(cells: Any, dayfirst: bool | None = None) -> pd.DatetimeIndex:
+    """Dates and times read together, as those of one column are. NaT where a cell is none."""
+    return read_dates(texts(pd.Series(cells, dtype=object)), dayfirst, Findings())
 
 
 def read_series(source: Any, **options: Any) -> pd.DataFrame:
-    """A path, DataFrame, Series or array as a long frame of `unique_id`, `ds` and `y`.
-
-    The options are those of `ReadOptions`. Other columns of numbers are kept as possible
-    covariates. What was set aside is told in a warning, and kept in the frame's `attrs`.
-    """
-    chosen, found = ReadOptions.of(**options), Findings()
-    series, roles = gather(source, chosen, Roles(), found)
-    if chosen.freq is not None:
-        infer_clock([one.times for one in series], chosen.freq)
-    columns = {
-        "unique_id": _each_repeated(
-            [one.name for one in series], [len(one.times) for one in series]
-        ),
-        "ds": series[0].times.append([one.times for one in series[1:]]),
-        "y": np.concatenate([one.values for one in series]),
-    }
-    for name in series[0].others:
-        free_name = f"{name} (column)" if name in columns else name
-        columns[free_name] = np.concatenate([one.others[name] for one in series])
-    frame = pd.DataFrame(columns, copy=False)
-    frame.attrs = {"notes": tuple(found.notes), "skipped": found.skipped}
-    frame.attrs |= {
-        "freq": chosen.freq,
-        "real_values": chosen.real_values,
-        "counted": not roles.times,
-    }
-    if told := found.notes + [f"Skipped {by_name(found.skipped)}"] * bool(found.skipped):
-        warnings.warn("\n".join(told), stacklevel=2)
-    return frame
+    found = Findings()
+    given = gather(source, ReadOptions.of(**options), found)
+    return pd.concat(
+        pd.DataFrame({"unique_id": name, "ds": as_times(one.ticks, given.like), "y": one.values})
+        for name, one in given.rows.items()
+    ).reset_index(drop=True)
 
 
-def gather(
-    source: Any, options: ReadOptions, usual: Roles, found: Findings, *, needs_readings: bool = True
-) -> tuple[list[Readings], Roles]:
-    """The series in order of name. Covariates come under the names that they were asked by."""
+def gather(source: Any, options: ReadOptions, found: Findings, like: pd.Index | None = None, *, plans: bool = False) -> Given:
     table, mark = load(source, options, found)
     table = unstacked(table, options, found)
     if (upright := turned(table, options, found)) is not None:
         table, options = upright, replace(options, id_col=None)
-    asked, options = options.covariates, resolved(options, table.columns)
-    from_file = isinstance(source, str | os.PathLike)
-    layout = find_layout(table, options, usual.within(table.columns), from_file, found)
-    if not layout.targets and needs_readings:
-        raise WhmError(
-            f"No column of readings was found among {listed(table.columns)}. Set target_col; or, "
-            "if the rows were split wrongly, sep."
-        )
-    readings = _readings(layout, options, mark, found)
-    targets = _without_totals(readings, layout.targets, found)
-    series = split(readings, layout.times, layout.names, targets, options, found)
-    for one in series:
-        if needs_readings and np.isnan(one.values[0]) and np.isnan(one.values).all():
-            found.skipped.setdefault(one.name, "it has no readings")
-    spelling = dict(zip(options.covariates, asked, strict=True))
-    series = [
-        replace(one, others={spelling.get(name, name): one.others[name] for name in one.others})
-        for one in series
-        if one.name not in found.skipped
-    ]
-    if not series:
-        raise found.nothing_left()
-    return series, layout.roles
-
-
-def _readings(
-    layout: Layout, options: ReadOptions, mark: str | None, found: Findings
-) -> dict[str, np.ndarray]:
-    """A cell that is no number spoils the series that need it, and no other."""
-    table, names, targets = layout.table, layout.names, layout.targets
-    needed = [*targets, *options.covariates]
-    numbers = read_numbers(table[needed + layout.others], options, mark, found)
-    for name in [name for name in numbers if len(numbers[name].unreadable)]:
-        column, unreadable = table[name], numbers[name].unreadable
-        if name not in needed:
-            found.notes.append(f"Set aside a column: {why_unreadable(column, unreadable[0])}.")
-            del numbers[name]
-        elif names is not None:
-            for at in unreadable[~pd.Index(names[unreadable]).duplicated()]:
-                found.skipped[names[at]] = why_unreadable(column, at)
-        else:
-            spoilt = [name] if name in targets else targets or ["y"]
-            found.skipped |= dict.fromkeys(spoilt, why_unreadable(column, unreadable[0]))
-    return {name: one.values for name, one in numbers.items()}
-
-
-def _each_repeated(names: list[str], counts: list[int]) -> Any:
-    """A column of text, of the type that this version of pandas gives text."""
-    dtype = pd.Series(names).dtype
-    if isinstance(dtype, np.dtype):
-        return np.repeat(np.array(names, object), counts)
-    runs = [
-        pa.repeat(pa.scalar(name, pa.large_string()), count)
-        for name, count in zip(names, counts, strict=True)
-    ]
-    return pd.array(pa.chunked_array(runs), dtype)
-
-
-def _without_totals(
-    readings: dict[str, np.ndarray], series: list[str], found: Findings
-) -> list[str]:
-    parts = [name for name in series if not TOTAL.search(name)]
-    totals = [
-        name
-        for name in series
-        if TOTAL.search(name)
-        and len(parts) > 1
-        and is_sum(readings[name], np.column_stack([readings[part] for part in parts]))
-    ]
-    found.set_aside("the sum of the other series (set target_col to forecast it)", totals)
-    for name in totals:
-        del readings[name]
-    return [name for name in series if name not in totals]
+    asked = options.covariates
+    if like is not None:
+        asked = tuple(name for name in asked if name in table)
+        gone = {n: None for n in ("id_col", "time_col", "target_col") if getattr(options, n) not in table}
+        options = replace(options, covariates=asked, **gone)
+    options = resolved(options, table.columns)
+    layout = find_layout(table, options, found.conventions, isinstance(source, str | os.PathLike), found)
+    table, names, times = layout.table, layout.names, layout.times
+    targets = [] if plans else layout.targets
+    words = [n for n in options.covariates if kind_of_column(table[n], ()) == "text" or table[n].dtype == "category"]
+    read = read_numbers(table[[n for n in (*targets, *options.covariates) if n not in words]], options, mark, found)
+    columns = {name: one.values for name, one in read.items()}
+    levels = {}
+    for name, spelt in zip(asked, options.covariates):
+        if spelt in words:
+            labels = labels_of(table[spelt])
+            levels[name], columns[spelt] = tuple(labels.categories), np.where(labels.codes < 0, np.nan, labels.codes)
+    codes = np.zeros(len(times), int) if names is None else names.codes
+    if zone := getattr(like, "tz", None) or options.timezone:
+        times = in_zone(times, codes, zone)
+    order = np.lexsort((ticks_of(times), codes))
+    ticks, codes = ticks_of(times)[order], codes[order]
+    known = np.column_stack([np.empty((len(order), 0)), *(columns[n] for n in options.covariates)])[order]
+    values = {n: columns[n][order] for n in targets} or {"": np.full(len(ticks), np.nan)}
+    if names is None:
+        rows = {n: Rows(ticks, values[n], known) for n in sorted(values, key=natural)}
+    else:
+        whole = Rows(ticks, *values.values(), known)
+        edges = np.searchsorted(codes, np.arange(len(names.categories) + 1))
+        rows = {n: whole.take(slice(a, b)) for n, a, b in zip(names.categories, edges, edges[1:])}
+    ids = None
+    if len(found.conventions.ids) == 1 and names is not None and isinstance(source, pd.DataFrame):
+        firsts = np.unique(names.codes, return_index=True)[1]
+        ids = table[found.conventions.ids[0]].iloc[firsts].set_axis(names.categories)
+    return Given(rows, times[:0].rename(None), asked, levels, ids, not found.conventions.times, names is None and list(rows) == ['y'])

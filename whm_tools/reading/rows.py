@@ -5,7 +5,7 @@ import pandas as pd
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import TOTAL, kind_of_cell, row_in_words, text
-from whm_tools.reading.findings import Findings, listed
+from whm_tools.reading.options import Findings, listed
 from whm_tools.reading.numbers import numbers_in
 
 

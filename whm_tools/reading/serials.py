@@ -5,7 +5,7 @@ import pandas as pd
 
 from whm_core.errors import WhmError
 from whm_tools.reading.cells import DATE_NAMES, key
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 

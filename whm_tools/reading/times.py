@@ -15,7 +15,7 @@ from whm_tools.reading.cells import (
     texts,
 )
 from whm_tools.reading.dates import read_dates, times_of_day
-from whm_tools.reading.findings import Findings, listed
+from whm_tools.reading.options import Findings, listed
 from whm_tools.reading.load import UNNAMED
 from whm_tools.reading.numbers import numbers_in
 from whm_tools.reading.options import ReadOptions

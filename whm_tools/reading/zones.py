@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError, suggest
-from whm_tools.reading.findings import Findings
+from whm_tools.reading.options import Findings
 
 # One zone for each common rule of daylight saving.
 _USUAL = (
