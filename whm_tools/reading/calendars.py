@@ -2,8 +2,10 @@
 
 import re
 from contextlib import suppress
+from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +31,7 @@ from whm_tools.reading.clock import (
     wall,
     weekday,
 )
+from whm_tools.reading.options import Findings, any_of
 
 LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
 _ROUND_STEPS = np.outer([SECOND, 60 * SECOND, HOUR, DAY], [1, 2, 3, 4, 5, 6, 7, 10, 12, 15, 20, 30])
@@ -111,7 +114,45 @@ def stated_clock(freq: str) -> Clock:
     return Clock("elapsed" if step < DAY else "local", step)
 
 
-def lay_out(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | None) -> Grid:
+def grids_of(
+    like: pd.Index, series: dict[str, Any], freq: str | None, label: str | None, found: Findings
+) -> dict[str, tuple[slice, Grid]]:
+    """Each series' rows from its first reading to its last, and their calendar."""
+
+    @cache
+    def grid_of(ticks: bytes, filled: bytes) -> Grid | WhmError:
+        times = as_times(np.frombuffer(ticks, np.int64), like)
+        try:
+            return _lay_out(times, np.frombuffer(filled, bool), freq, label)
+        except WhmError as error:
+            return error
+
+    grids, error = {}, None
+    for name, rows in series.items():
+        filled = ~np.isnan(rows.values)
+        span = slice(filled.argmax(), len(filled) - filled[::-1].argmax())
+        if not filled[span.start]:
+            found.skipped[name] = "it has no readings"
+        elif isinstance(grid := grid_of(rows.ticks[span].tobytes(), filled[span].tobytes()), Grid):
+            grids[name] = span, grid
+        else:
+            found.skipped[name], error = str(grid), grid
+    if not grids:
+        raise error if isinstance(error, FreqError) else found.nothing_left()
+    lone = [name for name, (span, _) in grids.items() if span.stop - span.start == 1]
+    if lone and isinstance(like, pd.DatetimeIndex) and not freq:
+        clocks = Counter(grid.clock for _, grid in grids.values() if len(grid.times) > 1)
+        if not clocks:
+            raise WhmError(
+                f"No series has two readings. Set {any_of('id_col', 'time_col', 'freq')}."
+            )
+        found.tell("One row shows no spacing, so {} took that of the other series.", lone)
+        usual = clocks.most_common(1)[0][0]
+        grids |= {name: (grids[name][0], replace(grids[name][1], clock=usual)) for name in lone}
+    return grids
+
+
+def _lay_out(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | None) -> Grid:
     """The calendar of rows at these rising times, of which the first and last are `filled`.
 
     Rows that are blank by rule, as at weekends or between monthly readings, are as no rows.
@@ -213,7 +254,9 @@ def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | 
         if (middle | (left < 4)).all():
             return Clock("half-month", day=31, on_weekdays=rolled)
         if (middle | (days < 5)).all():
-            return Clock("half-month", day=_commonest(days[middle].clip(15, 16)), on_weekdays=rolled)
+            return Clock(
+                "half-month", day=_commonest(days[middle].clip(15, 16)), on_weekdays=rolled
+            )
     return None
 
 
@@ -399,9 +442,10 @@ def absent_are_zeros(values: np.ndarray, absent: np.ndarray) -> bool | None:
     """
     spells = np.count_nonzero(absent[1:] & ~absent[:-1])
     read = values[~np.isnan(values)]
-    if (read == 0).any() or (read < 0).mean() > 0.05:  # a few are returns
+    if (read == 0).any() or (read < 0).sum() > len(read) / 20:  # a few are returns
         return False
-    sold = read[read > 0]
+    if not len(sold := read[read > 0]):
+        return False
     counts = sold / sold.min()
     if (sold.min() == 1 or counts.max() > 2) and np.allclose(counts, counts.round()):
         ones, twos = ((counts.round() == n).sum() for n in (1, 2))

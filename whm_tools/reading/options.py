@@ -14,9 +14,6 @@ CHOICES = {
     "week_label": ("first", "last"),
     "decimal": (".", ","),
 }
-MAX_BYTES = 2_000_000_000
-MAX_WORKBOOK_BYTES = 200_000_000
-MAX_CELLS = 300_000_000
 MAX_SERIES = 200_000
 
 
@@ -85,12 +82,15 @@ class Conventions:
     """How a table was written. A few later rows are too few to tell it from, so it is kept."""
 
     ids: list[str] = field(default_factory=list)  # the columns of each role
-    times: list[str] = field(default_factory=list)  # with none, the rows were counted
+    times: list[str] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)
     words: list[str] = field(default_factory=list)  # covariates that are categories
     decimal: str | None = None
     order: str | None = None  # of a date's numbers: dmy, mdy or ymd
+    weeks: int | None = None  # the rule by which they are numbered
     dash: str | None = None
+    counted: bool = False  # the rows had no times, and were numbered from 0
+    binned: bool = False  # their times were gathered into periods
     absent: str | None = None  # "zero", for a log that was summed
     week_label: str | None = None  # "either", if the signs disagree
     percents: dict[str, float] = field(default_factory=dict)  # each such column's typical size
@@ -98,7 +98,10 @@ class Conventions:
     @property
     def spelling(self) -> dict[str, Any]:
         """Those that hold whatever the columns are called."""
-        return {name: getattr(self, name) for name in ("decimal", "order", "dash")}
+        return {
+            name: getattr(self, name)
+            for name in ("decimal", "order", "weeks", "dash", "week_label")
+        }
 
 
 @dataclass

@@ -2,9 +2,9 @@
 
 import copy
 import json
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from whm_core.errors import WhmError, option
-from whm_tools.reading.calendars import FreqError, Grid, absent_are_zeros, lay_out
+from whm_tools.reading.calendars import FreqError, absent_are_zeros, grids_of
 from whm_tools.reading.cells import natural
 from whm_tools.reading.clock import DAY, Clock, as_times, in_zone, ticks_of, wall
 from whm_tools.reading.options import Conventions, Findings, ReadOptions, listed
-from whm_tools.reading.read import Given, Rows, as_ids, gather, recalled
+from whm_tools.reading.read import Given, Rows, gather
 
 _NOTES = {
     "zeros": "Took steps with no row as zeros in {}. If that is wrong, set {absent}.",
@@ -26,7 +26,6 @@ _NOTES = {
     "closed": "Took days with no rows as closed, not as gaps: {}.",
     "blank": "Set aside blank rows that lie outside the calendars of {}.",
     "zone": "Sessions stamped in UTC keep the hours of {}. See {timezone}.",
-    "lone": "A lone row shows no spacing, so {} took that of the other series.",
 }
 
 
@@ -61,7 +60,7 @@ class Panel:
 
     def ids(self, names: Iterable[str]) -> Any:
         """The names as an array of the type that the caller's frame had."""
-        return as_ids(list(names), self._given.ids)
+        return self._given.as_ids(list(names))
 
     def before(self, cutoff: Any, horizon: int) -> "Panel":
         """What the rows up to the cutoff give alone, with later rows' covariates as plans."""
@@ -89,32 +88,47 @@ class Panel:
         Rows that a series has may be given again, and may fill its gaps, but may not change it.
         """
         chosen = ReadOptions.of(**vars(self.options) | options)
-        found = copy.deepcopy(self._found)
-        found.skipped = {}
-        more = self._further(new_rows, chosen, found, plans=False)
-        clocks = {one.name: one.clock for one in self.series}
-        rows = dict(self._given.rows)
+        found, rows = Findings(copy.deepcopy(self._found.conventions)), dict(self._given.rows)
+        more, lacking = self._further(new_rows, chosen, found, plans=False)
+        usual = self._found.conventions
+        if odd := found.conventions.percents.keys() - usual.percents.keys() & {*usual.readings}:
+            raise WhmError(f"{listed(odd)} is now written in %, and was not. Write it as before.")
+        found.tell("Added the series {}.", [name for name in more.rows if name not in rows])
         for name, new in more.rows.items():
             if name in rows:
-                new = _continuing(rows[name], new, more.counted)
-                new = _joined(name, rows[name], new, more.like, found)
-            rows[name] = _with_constants(name, new, more)
+                new = _continuing(rows[name], new) if found.conventions.counted else new
+            both = _joined(name, rows[name], new, more.like, found) if name in rows else new
+            for column in lacking:  # which is no loss, if it never varies or was planned
+                at, values = np.isin(both.ticks, new.ticks), both.covariates[:, column]
+                values[at & np.isnan(values)] = both.constants[column]
+                if (np.isnan(values) & ~np.isnan(both.values))[at].any():
+                    raise WhmError(f"The new rows lack the covariate {self.covariates[column]!r}.")
+            rows[name] = both
         if len(rows) > len(self._given.rows):
             rows = {name: rows[name] for name in sorted(rows, key=natural)}
         ids = self._given.ids
-        if ids is not None and more.ids is not None and not more.ids.index.isin(ids.index).all():
-            ids = pd.concat([ids, more.ids[~more.ids.index.isin(ids.index)]])
-        unread, found.skipped = found.skipped, self._found.skipped | found.skipped
-        found.skipped = {name: why for name, why in found.skipped.items() if name not in rows}
-        found.notes = list(dict.fromkeys(found.notes))
-        found.conventions = replace(self._found.conventions, **found.conventions.spelling)
-        given = replace(self._given, rows=rows, levels=more.levels, ids=ids)
+        if len(ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
+            ids = pd.concat([ids, added])
+        unread = {name: why for name, why in self._found.skipped.items() if name not in rows}
+        read = Findings(
+            replace(usual, **found.conventions.spelling | {"week_label": usual.week_label}),
+            list(dict.fromkeys(self._found.notes + found.notes)),
+            unread | found.skipped,
+        )
         lasting = {name: getattr(chosen, name) for name in ("absent", "freq", "week_label")}
-        panel = _laid(given, replace(self.options, **lasting), found, self)
-        broken = {name: why for name, why in (panel.skipped | unread).items() if name in clocks}
-        for name, why in broken.items():
-            raise WhmError(f"The new rows do not continue series {name!r}: {why}.")
+        given = replace(self._given, rows=rows, levels=more.levels, ids=ids)
+        panel = _laid(given, replace(self.options, **lasting), read, self.categories)
+        for one in self.series:
+            if why := panel.skipped.get(one.name):
+                raise WhmError(f"The new rows do not continue series {one.name!r}: {why}.")
         return panel
+
+    def read(self, data: Any, **options: Any) -> "Panel":
+        """Other data, read under this panel's options."""
+        usual = {name: value for name, value in vars(self.options).items() if value}
+        if "ds" in getattr(data, "columns", ()):  # it may have the standard columns instead
+            usual = {n: v for n, v in usual.items() if not n.endswith("_col") or v in data.columns}
+        return as_panel(data, **usual | options)
 
     def ahead(self, horizon: int, X_df: Any = None) -> list[tuple[pd.Index, np.ndarray]]:
         """Each series' coming times, and its covariates at them: (horizon, covariates).
@@ -122,12 +136,17 @@ class Panel:
         Those come from `X_df`, or else from rows with no value, or else from the past if they
         never varied. They are NaN if unknown, as is a level that no row with a value has had.
         """
-        like, planned = self._given.like, None
+        like, planned, found = (
+            self._given.like,
+            {},
+            Findings(copy.deepcopy(self._found.conventions)),
+        )
         if X_df is not None:
             if not self.covariates:
                 raise WhmError(f"{option('X_df')} is for covariates, and none were named.")
-            found = Findings(copy.deepcopy(self._found.conventions))
-            planned = self._further(X_df, self.options, found, plans=True)
+            planned = self._further(X_df, self.options, found, plans=True)[0].rows
+            for why in found.skipped.values():
+                raise WhmError(f"In {option('X_df')}, {why}.")
         coming: dict[tuple[Clock, int], pd.Index] = {}
         known_levels = [len(self.categories.get(name, ())) for name in self.covariates]
         is_words = np.array([name in self.categories for name in self.covariates], bool)
@@ -143,12 +162,17 @@ class Panel:
                 coming[key] = one.clock.after(one.times[-1], horizon)
             values = np.empty((horizon, len(self.covariates)))
             if self.covariates:
-                values[:] = _constants(one.covariates)
                 own = self._given.rows[one.name]
-                plans = [own.take(slice(own.ticks.searchsorted(key[1], "right"), None))]
-                if planned and (plan := planned.rows.get(one.name, planned.rows.get(""))):
-                    ticks = ticks_of(one.clock.after(one.times[-1], len(plan.ticks))) if planned.counted else plan.ticks  # fmt: skip
-                    plans.append(plan._replace(ticks=ticks))
+                end = own.ticks.searchsorted(key[1], "right")
+                values[:], plans = (
+                    own.take(slice(max(end, 1))).constants,
+                    [own.take(slice(end, None))],
+                )
+                if plan := planned.get(one.name, planned.get("")):
+                    follows = key[1] + one.clock.step * (plan.ticks + 1)
+                    plans.append(
+                        plan._replace(ticks=follows) if found.conventions.counted else plan
+                    )
                 for plan in plans:
                     if len(plan.ticks):
                         at = match(key, plan.ticks.tobytes())
@@ -158,94 +182,85 @@ class Panel:
             answers.append((coming[key], values))
         return answers
 
-    def _further(self, source: Any, options: ReadOptions, found: Findings, *, plans: bool) -> Given:
-        """Later rows or plans, with this panel's columns and codes."""
+    def _further(
+        self, source: Any, options: ReadOptions, found: Findings, *, plans: bool
+    ) -> tuple[Given, list[int]]:
+        """Later rows or plans, with this panel's columns and codes, and the columns they lack."""
         given, like = self._given, self.series[0].times[:0]
         more = gather(source, options, found, like, plans=plans)
-        dated = isinstance(like, pd.DatetimeIndex)
-        if isinstance(more.like, pd.DatetimeIndex) != dated:
-            raise WhmError(
-                f"The rows run {self.series[0].clock.description}, so the times of further rows "
-                f"must be {'dates' if dated else 'step numbers'}."
-            )
-        if not plans and more.unnamed and len(given.rows) == 1:
-            more = replace(more, rows=dict(zip(given.rows, more.rows.values(), strict=True)))
+        if (more.like.dtype.kind == "M") != (dated := like.dtype.kind == "M"):
+            wanted = "dates" if dated else "step numbers"
+            raise WhmError(f"The times of further rows must be {wanted}, as the first were.")
+        if list(more.rows) == ["y"] and "y" not in given.rows and not found.conventions.ids:
+            if len(given.rows) > 1:
+                raise WhmError("The new rows do not say which series they belong to.")
+            more = replace(more, rows={self.series[0].name: more.rows["y"]})
+        if plans and not (more.columns and more.rows.keys() & {"", *given.rows}):
+            wanted = f"the columns {listed(given.columns)}, for the series {listed(given.rows, 3)}"
+            raise WhmError(f"{option('X_df')} should hold {wanted}.")
         levels = {
             name: tuple(dict.fromkeys([*known, *more.levels.get(name, ())]))
             for name, known in given.levels.items()
         }
-        lacking = tuple(name for name in given.columns if name not in more.columns)
-        return replace(_recoded(more, given.columns, levels), lacking=lacking)
+        lacking = [at for at, name in enumerate(given.columns) if name not in more.columns]
+        return _recoded(more, given.columns, levels), lacking
 
     def stored(self) -> dict[str, Any]:
-        """Values that JSON can hold, and four arrays."""
-        given, ids = self._given, self._given.ids
-        parts = zip(Rows._fields, zip(*given.rows.values(), strict=True), strict=True)
-        dated = isinstance(given.like, pd.DatetimeIndex)
-        return {name: np.concatenate(arrays) for name, arrays in parts} | {
-            "lengths": np.array([len(one.ticks) for one in given.rows.values()]),
+        """Four arrays, and values that JSON can hold. An id that it cannot is kept as text."""
+        given, found, dated = self._given, self._found, self._given.like.dtype.kind == "M"
+        arrays = map(np.concatenate, zip(*given.rows.values(), strict=True))
+        about = {
             "names": list(given.rows),
             "dated": dated,
             "zone": pa.array(given.like).type.tz if dated else None,
-            "counted": given.counted,
-            "levels": [[name, list(levels)] for name, levels in given.levels.items()],
-            "categories": [[name, list(levels)] for name, levels in self.categories.items()],
-            "ids": None if ids is None else _stored_ids(ids),
-            "options": json.loads(json.dumps(vars(self.options))),
-            "conventions": asdict(self._found.conventions),
-            "notes": list(self._found.notes),
-            "skipped": [list(pair) for pair in self._found.skipped.items()],
+            "levels": list(given.levels.items()),
+            "categories": list(self.categories.items()),
+            "ids": [given.ids.tolist(), list(given.ids.index), str(given.ids.dtype)],
+            "options": vars(self.options),
+            "conventions": vars(found.conventions),
+            "notes": found.notes,
+            "skipped": list(found.skipped.items()),
         }
+        about = json.loads(json.dumps(about, default=str))
+        lengths = np.array([len(one.ticks) for one in given.rows.values()])
+        return about | dict(zip(Rows._fields, arrays, strict=True), lengths=lengths)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Panel":
-        whole = Rows(*(stored[name] for name in Rows._fields))
-        ends = np.cumsum(stored["lengths"]).tolist()
-        spans = zip(stored["names"], [0, *ends[:-1]], ends, strict=True)
-        rows = {name: whole.take(slice(start, end)) for name, start, end in spans}
+        parts = (np.split(stored[name], stored["lengths"].cumsum()[:-1]) for name in Rows._fields)
+        rows = dict(zip(stored["names"], map(Rows, *parts), strict=True))
         like = pd.DatetimeIndex([], tz=stored["zone"]) if stored["dated"] else pd.Index([], int)
-        levels, categories = (
-            {name: tuple(some) for name, some in stored[part]} for part in ("levels", "categories")
-        )
-        ids = stored["ids"]
-        ids = ids and pd.Series(ids["values"], ids["names"], object).astype(ids["type"])
-        options = ReadOptions(**stored["options"])
-        given = Given(rows, like, options.covariates, levels, ids, stored["counted"])
-        found = Findings(
-            Conventions(**stored["conventions"]), list(stored["notes"]), dict(stored["skipped"])
-        )
-        return _laid(given, options, found, categories=categories, lenient=True)
+        levels, seen = ({n: tuple(some) for n, some in stored[k]} for k in ("levels", "categories"))
+        ids = pd.Series(*stored["ids"][:2]).astype(stored["ids"][2])
+        options, usual = ReadOptions(**stored["options"]), Conventions(**stored["conventions"])
+        found = Findings(usual, list(stored["notes"]), dict(stored["skipped"]))
+        return _laid(Given(rows, like, options.covariates, levels, ids), options, found, seen, True)
 
     @classmethod
     def from_format_1(cls, manifest: dict[str, Any]) -> "Panel":
-        """From a saved model in its first format, which held one clock and no rows as given."""
+        """From a saved model of the first format, whose series were on one clock."""
         about, series = manifest["about"], manifest["series"]
-        times = [pd.Index(one["times"]) for one in series]
+        like = pd.Index(series[0]["times"][:0])
+        like = like.tz_localize(series[0]["zone"]) if series[0]["zone"] else like
+        rows = {
+            one["name"]: Rows(ticks_of(pd.Index(one["times"])), one["values"], one["covariates"])
+            for one in series
+        }
         options = ReadOptions(**about["options"] | {"covariates": about["covariates"]})
-        return cls.from_stored(
-            {name: np.concatenate([one[name] for one in series]) for name in Rows._fields[1:]}
-            | {
-                "ticks": np.concatenate([ticks_of(one) for one in times]),
-                "lengths": np.array([len(one) for one in times]),
-                "names": [one["name"] for one in series],
-                "dated": isinstance(times[0], pd.DatetimeIndex),
-                "zone": series[0]["zone"],
-                "counted": not about.get("roles", {}).get("times"),
-                "levels": [],
-                "categories": [],
-                "ids": None,
-                "options": vars(options),
-                "conventions": about.get("roles", {}),
-                "notes": about["notes"],
-                "skipped": about["skipped"],
-            }
-        )
+        usual = Conventions(**about.get("roles", {}))
+        found = Findings(usual, list(about["notes"]), dict(about["skipped"]))
+        return _laid(Given(rows, like, options.covariates, {}), options, found, lenient=True)
 
 
 def as_panel(data: Any, *, covariates: Iterable[str] = (), **options: Any) -> Panel:
     """Lay out whatever `read_series` takes or gives, under the same options."""
-    chosen, found = recalled(data, options | {"covariates": covariates})
+    kept = data.attrs.get("options", {}) if isinstance(data, pd.DataFrame) else {}
+    chosen, found = ReadOptions.of(**kept | options, covariates=covariates), Findings()
     given = gather(data, chosen, found)
+    if chosen.freq and "freq" not in options:  # the frame may have been thinned since it was read
+        with suppress(FreqError):
+            return _laid(given, chosen, found)
+        chosen = replace(chosen, freq=None)
     return _laid(given, chosen, found)
 
 
@@ -253,18 +268,21 @@ def _laid(
     given: Given,
     options: ReadOptions,
     read: Findings,
-    earlier: Panel | None = None,
-    *,
     categories: dict[str, tuple[str, ...]] | None = None,
     lenient: bool = False,
 ) -> Panel:
     """Each series on its calendar. If `lenient`, one in doubt is skipped, and stops no other."""
     found = Findings(read.conventions, list(read.notes), dict(read.skipped))
-    given, categories = _in_order_seen(given, earlier.categories if earlier else categories or {})
-    grids = _grids(given, options, found)
-    absent = options.absent or read.conventions.absent
+    given, categories = _in_order_seen(given, categories or {})
+    absent, label = (
+        getattr(options, n) or getattr(read.conventions, n) for n in ("absent", "week_label")
+    )
+    spans = grids_of(given.like, given.rows, options.freq, label, found)
+    grids = {name: (given.rows[name].take(span), grid) for name, (span, grid) in spans.items()}
     zeros = {
-        name: absent == "zero" or (not absent and _shows_zeros(rows, grid))
+        name: absent == "zero"
+        if absent
+        else absent_are_zeros(rows.on(grid, np.nan).values, grid.rows < 0)
         for name, (rows, grid) in grids.items()
         if grid.rows is not None and grid.rows.min() < 0
     }
@@ -299,13 +317,8 @@ def _laid(
             told["zeros"] += [name] * bool(zeros.get(name) and not options.absent)
             told["moved"] += [name] * grid.moved
             told["spring"] += [name] * grid.lacks_only_spring_hours
-        if grid.rows is not None:
             told["blank"] += [name] * int(len(rows.ticks) > np.count_nonzero(grid.rows >= 0))
-            rows, lacking = rows.take(grid.rows), grid.rows < 0
-            rows.values[lacking] = 0 if zeros.get(name) else np.nan
-            rows.covariates[lacking] = np.nan
-            rows.covariates[lacking] = _constants(rows.covariates)
-        told["lone"] += [name] * (len(rows.ticks) == 1 and not options.freq and given.dated)
+            rows = rows.on(grid, 0 if zeros.get(name) else np.nan)
         shown = grid.clock.zone if len(zones) == 1 else None
         times = grid.times.tz_convert(shown) if shown else grid.times
         series.append(UserSeries(name, times, rows.values, rows.covariates, grid.clock))
@@ -317,61 +330,6 @@ def _laid(
         found.tell(_NOTES[kind].format("{}", **spelt), items)
     notes = tuple(dict.fromkeys(found.notes))
     return Panel(tuple(series), found.skipped, notes, categories, options, given, read)
-
-
-def _grids(given: Given, options: ReadOptions, found: Findings) -> dict[str, tuple[Rows, Grid]]:
-    """Each series' rows from its first reading to its last, and their calendar."""
-    label = options.week_label or found.conventions.week_label
-
-    @cache
-    def grid_of(ticks: bytes, filled: bytes) -> Grid | WhmError:
-        times = as_times(np.frombuffer(ticks, np.int64), given.like)
-        try:
-            return lay_out(times, np.frombuffer(filled, bool), options.freq, label)
-        except WhmError as error:
-            return error
-
-    grids, contradicted = {}, None
-    for name, rows in given.rows.items():
-        filled = ~np.isnan(rows.values)
-        if not (filled[0] and filled[-1]):
-            if not filled.any():
-                found.skipped[name] = "it has no readings"
-                continue
-            span = slice(filled.argmax(), len(filled) - filled[::-1].argmax())
-            rows, filled = rows.take(span), filled[span]
-        grid = grid_of(rows.ticks.tobytes(), filled.tobytes())
-        if isinstance(grid, WhmError):
-            found.skipped[name] = str(grid)
-            contradicted = grid if isinstance(grid, FreqError) else contradicted
-        else:
-            grids[name] = rows, grid
-    if contradicted and not grids:
-        raise contradicted
-    lone = [name for name, (rows, _) in grids.items() if len(rows.ticks) == 1]
-    if lone and given.dated and not options.freq:
-        clocks = Counter(grid.clock for rows, grid in grids.values() if len(rows.ticks) > 1)
-        if not clocks:
-            raise WhmError(
-                f"No series has more than one reading. Check {option('id_col')} and "
-                f"{option('time_col')}, or set {option('freq')}."
-            )
-        for name in lone:
-            rows, grid = grids[name]
-            grids[name] = rows, replace(grid, clock=clocks.most_common(1)[0][0])
-    return grids
-
-
-def _shows_zeros(rows: Rows, grid: Grid) -> bool | None:
-    assert grid.rows is not None
-    absent = grid.rows < 0
-    return absent_are_zeros(np.where(absent, np.nan, rows.values[grid.rows]), absent)
-
-
-def _constants(covariates: np.ndarray) -> np.ndarray:
-    """The value of each column that never varies, and NaN for the others."""
-    low, high = np.fmin.reduce(covariates), np.fmax.reduce(covariates)
-    return np.where(low == high, low, np.nan)
 
 
 def _in_order_seen(
@@ -413,10 +371,8 @@ def _recoded(given: Given, columns: tuple[str, ...], levels: dict[str, tuple[str
     return replace(given, rows=rows, columns=columns, levels=levels)
 
 
-def _continuing(old: Rows, new: Rows, counted: bool) -> Rows:
+def _continuing(old: Rows, new: Rows) -> Rows:
     """Rows with no times follow on, unless they begin with all or nearly all of the series."""
-    if not counted:
-        return new
     read = old.take(slice(np.flatnonzero(~np.isnan(old.values)).max(initial=-1) + 1))
     again = new.values[: len(read.values)]
     whole = len(again) == len(read.values)
@@ -447,20 +403,3 @@ def _joined(name: str, old: Rows, new: Rows, like: pd.Index, found: Findings) ->
         )
     both = np.where(np.isnan(now) | (settled & ~np.isnan(had)), had, now)
     return Rows(ticks, both[:, 0].copy(), both[:, 1:])
-
-
-def _with_constants(name: str, rows: Rows, more: Given) -> Rows:
-    """New rows may lack a covariate that never varies, or that was planned."""
-    for column in more.lacking:
-        values = rows.covariates[:, more.columns.index(column)]
-        unknown = np.isnan(values) & np.isin(rows.ticks, more.rows[name].ticks)
-        values[unknown] = _constants(values[:, None])
-        if np.isnan(values[unknown & ~np.isnan(rows.values)]).any():
-            raise WhmError(f"The new rows of {name!r} lack the covariate {column!r}.")
-    return rows
-
-
-def _stored_ids(ids: pd.Series) -> dict[str, Any]:
-    """An id that JSON cannot hold is kept as its text."""
-    values = [one if isinstance(one, int | float | str) else str(one) for one in ids.tolist()]
-    return {"names": list(ids.index), "values": values, "type": str(ids.dtype)}

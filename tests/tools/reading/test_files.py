@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import re
+import time
 import zipfile
 from pathlib import Path
 
@@ -15,12 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whm_core.errors import WhmError
-from whm_tools.batch.shipped import ROOT
-from whm_tools.reading import load
+from whm_tools.reading import as_panel, read_series, read_table, read_times, tables
 from whm_tools.reading.options import HELP
-from whm_tools.reading.panel import as_panel
-from whm_tools.reading.read import read_series
 
+ROOT = Path(__file__).parents[3]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 DAYS = pd.date_range("2024-01-01", periods=40)
@@ -326,6 +325,13 @@ MONTHS = pd.date_range("2019-01-01", periods=36, freq="MS")
         ({"Year": MONTHS.year, "Month": MONTHS.month_name()}, MONTHS),
         ({"year": MONTHS.year[::3], "quarter": MONTHS.quarter[::3]}, MONTHS[::3]),
         ({"when": MONTHS[::3].to_period("Q").astype(str)}, MONTHS[::3]),
+        ({"when": ["Q1 19", "Q2 19", "Q3 19"]}, MONTHS[:9:3]),
+        ({"when": ["1Q19", "2Q19", "3Q19"]}, MONTHS[:9:3]),
+        ({"when": ["2019 H1", "2019 H2", "2020 H1"]}, MONTHS[:18:6]),
+        ({"when": ["31/12/55", "31/12/56"]}, pd.to_datetime(["1955-12-31", "1956-12-31"])),
+        ({"when": ["2019年1月1日", "2019年2月1日"]}, MONTHS[:2]),
+        ({"when": ["mar., 1 de enero de 2019", "vie., 1 de febrero de 2019"]}, MONTHS[:2]),
+        ({"yearweek": [202053, 202101]}, pd.to_datetime(["2020-12-28", "2021-01-04"])),
         ({"week": ["2020-W53", "2021-W01"]}, pd.to_datetime(["2020-12-28", "2021-01-04"])),
         ({"Datum": ["1. März 2024", "1. Mai 2024"]}, pd.to_datetime(["2024-03-01", "2024-05-01"])),
         *(
@@ -412,6 +418,20 @@ def three(*cells, sep=";"):
         (three("1", "#DIV/0!", "inf", "n/a", "5"), {}, [1, np.nan, np.nan, np.nan, 5]),
         (three("1", "closed", "-1,0"), {"na_values": ["closed", -1]}, [1, np.nan, np.nan]),
         (three("5%", "7.5%", "0%"), {}, [5, 7.5, 0]),
+        (three("12%", "0.125", "7%", "0"), {}, [12, 12.5, 7, 0]),
+        (three("0.07", "0.125", "11%", "0.1"), {}, [7, 12.5, 11, 10]),
+        (three("12%", "13", "7%"), {}, [12, 13, 7]),
+        (three("0.5%", "0.4", "0.7%"), {}, [0.5, 0.4, 0.7]),
+        (three("5 e", ":", "7 bp", ": c", "8", "[x]"), {}, [5, np.nan, 7, np.nan, 8, np.nan]),
+        (three("5,5 (p)", "6*", "7r", "8 [e]"), {}, [5.5, 6, 7, 8]),
+        (three("5 EUR", "6", "7 EUR"), {}, [5, 6, 7]),
+        (three(" $5.50 ", " $-   ", " $(7.00)"), {}, [5.5, 0, -7]),
+        (three("5,50 €", " -   € ", "7,00 €"), {}, [5.5, 0, 7]),
+        (three("1", " -   ", "1", "2", " -   ", "1"), {}, [1, 0, 1, 2, 0, 1]),
+        (three("0", " -   ", "1"), {}, [0, np.nan, 1]),
+        (three("500", "-", "510"), {}, [500, np.nan, 510]),
+        (three("500", " -   ", "510"), {"dash": "zero"}, [500, 0, 510]),
+        (three("500", " -   ", "510"), {"dash": "gap"}, [500, np.nan, 510]),
     ],
 )
 def test_numbers(saved, content, options, values):
@@ -433,6 +453,13 @@ def test_dayfirst_settles_dates_that_could_be_either(saved):
         (three("1.234", "2.345", "3.456"), {}, "'a', 1.234.*decimal"),
         (three("5", "5k", "7"), {}, "row 3 of column 'a' holds '5k'"),
         (three("$5", "€6", "$7"), {}, "€6"),
+        (three("5 EUR", "6 USD", "7 EUR"), {}, "6 USD"),
+        (three("5 ms", "6 s", "7 ms"), {}, "6 s"),
+        (three("12%", "1.2", "11%"), {}, "1.2 beside numbers in %"),
+        (three("500", " -   ", "510"), {}, "dash='zero'"),
+        ("period,a\nP13 2024,3\nP12 2024,2\nP11 2024,1\n", {}, "'P13 2024'.*time_col"),
+        ("x,a\nWinter 2024,3\nFall 2023,2\nSummer 2023,1\n", {}, "time_col"),
+        ("x,a\nMay,3\nApril,2\nMarch,1\n", {}, "time_col"),
         (three("1.5", "2,5", "3.5"), {}, "'2,5'"),
         (three("1,5", "2,5", "3,5", sep=","), {}, "3 cells.*sep"),
         (CSV.replace("2024-01-20", "2024-01-32"), {}, "Row 21.*'2024-01-32'"),
@@ -451,7 +478,7 @@ def test_dayfirst_settles_dates_that_could_be_either(saved):
         (CSV, {"encoding": "ascii"}, "not text in ascii"),
         (CSV, {"time_col": "west", "target_col": "west"}, "different columns"),
         (CSV, {"timezone": "Europe/Berln"}, "Europe/Berlin"),
-        (CSV, {"duplicates": "avg"}, "first, last, mean, sum"),
+        (CSV, {"duplicates": "avg"}, "'first', 'last', 'mean', 'sum'"),
         (CSV, {"target": "west"}, "Did you mean 'target_col'"),
         (HEAD, {}, "No rows of numbers"),
         (OTHER_FORMATS["plain.xlsx"], {}, "not text"),
@@ -478,7 +505,7 @@ def test_two_sheets_of_data_need_choosing(saved):
 
 
 def test_a_file_past_the_limit_is_refused_packed_or_not(saved, monkeypatch):
-    monkeypatch.setattr(load, "MAX_BYTES", len(CSV) // 2)
+    monkeypatch.setattr(tables, "MAX_BYTES", len(CSV) // 2)
     for path in (saved(CSV), saved(gzip.compress(CSV.encode()), "data.gz")):
         with pytest.raises(WhmError, match="The limit is"):
             read_series(path)
@@ -582,3 +609,84 @@ def test_a_last_row_is_not_taken_for_a_footer(footer, tmp_path):
     frame = read_series(tmp_path / "a.csv")
     assert frame["y"].tolist() == [1.5] * 39 + [2.5]
     assert ("'Total, 9', 'Source: us'" in frame.attrs["notes"][0]) == bool(footer)
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("quarter", lambda n: f"FY{20 + n // 4} Q{n % 4 + 1}"),
+        ("", lambda n: f"Q{n % 4 + 1} FY{2020 + n // 4}"),
+        ("label", lambda n: f"FY{(95 + n) % 100:02}"),
+        ("label", lambda n: f"FY{2020 + n // 2}/{21 + n // 2}-H{n % 2 + 1}"),
+        ("label", lambda n: f"Week {n + 1}"),
+    ],
+)
+def test_periods_with_no_dates_are_put_in_order(saved, name, spell):
+    table = pd.DataFrame({name: map(spell, range(12)), "sold": range(100, 112)})[::-1]
+    frame = read_series(saved(table.to_csv(index=False)))
+    assert frame["y"].tolist() == list(range(100, 112))
+    assert set(frame["ds"].diff().dropna()) == {1}
+
+
+@pytest.mark.parametrize("first_day", ["MON", "SUN"])
+def test_years_and_weeks_are_iso_or_run_from_sunday(first_day):
+    starts = pd.date_range("2010-10-01", "2023-12-01", freq=f"W-{first_day}")
+    middles = starts + pd.Timedelta(days=3)  # under both rules, a week is in this day's year
+    table = {"YEAR": middles.year, "WEEK": (middles.day_of_year - 1) // 7 + 1, "cases": 1.5}
+    assert read_series(pd.DataFrame(table))["ds"].tolist() == list(starts)
+
+
+def test_a_statistics_offices_table(saved):
+    lines = ["unit,geo\\time\t2021-03 \t2021-02 \t2021-01 ", "NR,AA\t: \t5 e\t4 ", "NR,BB\t9 p\t: c\t7 "]
+    frame = read_series(saved("\n".join(lines), "nights.tsv")).fillna(-1)
+    assert frame["y"].tolist() == [4, 5, -1, 7, -1, 9]
+
+
+@pytest.mark.parametrize("stray", ["XFD5000", "XFD1048576", "B900000", "XFD2", "H7"])
+@pytest.mark.parametrize("value", ["x", 5])
+def test_hidden_sheets_and_stray_cells_are_set_aside(saved, stray, value):
+    book = openpyxl.load_workbook(saved(OTHER_FORMATS["plain.xlsx"], "sales.xlsx"))
+    book.copy_worksheet(book.active).sheet_state = "hidden"
+    book.active[stray] = value
+    book.save(path := saved("", "sales.xlsx"))
+    started = time.process_time()
+    frame = read_series(path)
+    assert time.process_time() - started < 3
+    assert rows(frame) == rows(LONG)
+    assert "'data Copy'" in str(frame.attrs["notes"])
+    assert rows(read_series(path, sheet="data Copy")) == rows(LONG)
+
+
+def test_hours_that_drift_by_milliseconds(saved):
+    drifting = HOURS - pd.to_timedelta(np.arange(72) // 20, "ms")
+    path = saved(workbook(data=[["time", "load"], *([at, 1.5] for at in drifting)]), "load.xlsx")
+    assert read_series(path)["ds"].tolist() == list(HOURS)
+
+
+@pytest.mark.parametrize(
+    "ids", [[7, 12], pd.array([7, 12], "Int32"), pd.Categorical([7, 12]), [" a", "b"], [1.5, 2.0]]
+)
+def test_a_frames_ids_keep_their_type(ids):
+    frame = LONG.assign(unique_id=pd.Series(ids).repeat(40).array)
+    pd.testing.assert_series_equal(read_series(frame)["unique_id"], frame["unique_id"])
+
+
+def test_columns_of_words_are_kept_as_possible_covariates(saved):
+    table = LONG.assign(state=np.repeat(["ZH", "VD"], 40), promo=["none", "tv"] * 40)
+    frame = read_series(saved(table.to_csv(index=False)))
+    assert frame["state"].tolist() == table["state"].tolist()
+    assert as_panel(frame, covariates="promo").categories == {"promo": ("none", "tv")}
+
+
+def test_a_table_of_text_and_its_dates(saved):
+    content = "Our events\n\nevent;ds;end\nKirmes;01.02.2024;\n\n007;05.03.2024;06.03.2024\n"
+    table = read_table(saved(content.encode("utf-16")))
+    assert table["event"].tolist() == ["Kirmes", "007"]
+    assert read_times(table["ds"]).strftime("%F").tolist() == ["2024-02-01", "2024-03-05"]
+    assert read_times(table["end"]).isna().tolist() == [True, False]
+
+
+def test_messages_spell_options_as_flags_for_the_command(saved, monkeypatch):
+    monkeypatch.setenv("WHM_FLAGS", "1")
+    with pytest.raises(WhmError, match="--dayfirst or --no-dayfirst"):
+        read_series(saved(FIRSTS))
