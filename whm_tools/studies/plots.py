@@ -1,11 +1,12 @@
 """The look of every figure, and the figures that more than one notebook draws."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import style
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -43,23 +44,27 @@ _COLOURS = {
     "guide": "#882255",
 }
 NEUTRAL = "#666666"
-THEME: list[Any] = [
-    "seaborn-v0_8-whitegrid",
-    {
-        "font.family": "DejaVu Sans",
-        "font.size": 10.2,
-        "axes.titlesize": "medium",
-        **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 9.35),
-        "grid.color": "#EBEBEB",
-        "legend.frameon": True,
-        "text.parse_math": False,  # a $ in a series' name is only a $
-    },
-]
+THEME: dict[Any, Any] = {
+    **sns.axes_style("whitegrid", {"grid.color": "#EBEBEB", "patch.force_edgecolor": False}),
+    **sns.plotting_context("paper", font_scale=1.0625),
+    "font.family": "DejaVu Sans",  # it comes with matplotlib, so figures are alike everywhere
+    "text.parse_math": False,  # a $ in a series' name is only a $
+}
+
+
+def set_theme() -> None:
+    """A notebook calls this once. Nothing else here changes matplotlib's global style."""
+    sns.set_theme(palette="colorblind", rc=THEME)
 
 
 def colour(name: str) -> str:
     """A variant takes its method's colour."""
     return _COLOURS.get(name.partition("/")[0], NEUTRAL)
+
+
+def by_method(names: pd.Series) -> dict[str, Any]:
+    """Keywords that make a seaborn plot colour each row by its method."""
+    return {"hue": names, "palette": {name: colour(name) for name in names}, "legend": False}
 
 
 class _RoundTicks(Locator):
@@ -84,7 +89,6 @@ def panels(
     count: int, *, columns: int = 4, height: float = 3.0, width: float = 10, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes, in rows of at most `columns`."""
-    style.use(THEME)
     columns = min(columns, count)
     rows = -(-count // columns)
     size = width, height * rows
@@ -128,16 +132,16 @@ def name_points(ax: Axes, places: np.ndarray, names: Sequence[str]) -> None:
         ax.annotate("", place, offset, textcoords="offset points", arrowprops=line)
 
 
-def plot_gains(ax: Axes, rows: pd.DataFrame) -> None:
+def _plot_gains(ax: Axes, rows: pd.DataFrame) -> None:
     """Each row of a comparisons table as a ratio of errors, on a logarithmic axis."""
+    ratios = 1 - rows[["gain_percent", "gain_low", "gain_high"]].reset_index(drop=True) / 100
+    names = rows["method"].reset_index(drop=True)
     ax.axvline(1, color="black", linewidth=0.8)
-    for place, row in enumerate(rows.itertuples()):
-        ratio, *ends = (1 - gain / 100 for gain in (row.gain_percent, row.gain_low, row.gain_high))
-        ax.plot(ends, [place, place], color=colour(row.method), linewidth=2)
-        ax.plot(ratio, place, "o", color=colour(row.method), markersize=5)
+    ax.hlines(ratios.index, ratios["gain_low"], ratios["gain_high"], names.map(colour), linewidth=2)
+    sns.scatterplot(x=ratios["gain_percent"], y=ratios.index, **by_method(names), zorder=3, ax=ax)
     logarithmic_x(ax)
-    ax.set_yticks(range(len(rows)), [label(name) for name in rows["method"]])
-    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_yticks(ratios.index, names.map(label))
+    ax.set(xlabel="", ylabel="", ylim=(len(rows) - 0.5, -0.5))
 
 
 def gains_figure(
@@ -149,7 +153,7 @@ def gains_figure(
     height = 1.1 + 0.28 * rows["method"].nunique()
     figure, axes = panels(horizons.ngroups, height=height, sharex=True, sharey=True)
     for ax, (horizon, part) in zip(axes, horizons, strict=True):
-        plot_gains(ax, part)
+        _plot_gains(ax, part)
         ax.set_title(f"{part['dataset'].iloc[0]}, H = {horizon}")
     measure = METRIC_LABELS.get(metric, metric)
     text = f"{measure} as a multiple of {label(baseline)}'s, with 95% intervals (left is better)"
@@ -157,31 +161,32 @@ def gains_figure(
     return figure
 
 
-def plot_neighbours(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
-    """Every window is shifted so that its past ends at zero."""
-    lookback, horizon = query.past.shape[1], query.future.shape[1]
-    steps = np.arange(-lookback, horizon)
+def plot_windows(ax: Axes, windows: Windows, **style: Any) -> None:
+    """A line for each window, shifted so that its past ends at zero."""
+    lookback, horizon = windows.past.shape[1], windows.future.shape[1]
+    changes = np.hstack([windows.past - windows.past[:, -1:], windows.future])
+    window, step = np.indices(changes.shape).reshape(2, -1)
+    sns.lineplot(x=step - lookback, y=changes.ravel(), units=window, estimator=None, ax=ax, **style)
+    ax.set_xlim(-lookback, horizon - 1)
+
+
+def _plot_neighbours(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
     chosen = neighbours.memory[neighbours.index[0]]
-
-    def whole(windows: Windows) -> np.ndarray:
-        past = windows.past[:, -lookback:]
-        past = np.pad(past, ((0, 0), (lookback - past.shape[1], 0)), constant_values=np.nan)
-        return np.hstack([past - past[:, -1:], windows.future]).T
-
-    ax.axvspan(-0.5, horizon - 1, color="#F2F2F2", zorder=0)
-    ax.plot(steps, whole(chosen), color=colour(name), linewidth=0.8, alpha=0.5)
-    ax.plot(steps, whole(query), color="black", linewidth=1.6)
-    error = analog_mse(neighbours.futures, query.future)[0]
-    ax.set(title=f"{label(name)}: {error:.3g}", xlim=(-lookback, horizon - 1))
+    chosen = replace(chosen, past=chosen.past[:, -query.past.shape[1] :])
+    ax.axvspan(-0.5, query.future.shape[1] - 1, color="#F2F2F2", zorder=0)
+    plot_windows(ax, chosen, color=colour(name), linewidth=0.8, alpha=0.5)
+    plot_windows(ax, query, color="black", linewidth=1.6)
+    ax.set_title(f"{label(name)}: {analog_mse(neighbours.futures, query.future)[0]:.3g}")
 
 
 def neighbours_figure(
     query: Windows, found: dict[str, Neighbours], *, unit: str = "training std"
 ) -> Figure:
+    """A panel a method, from what `worked_example` returns."""
     columns = 2 if len(found) == 4 else 3
     figure, axes = panels(len(found), columns=columns, height=2.6, sharex=True, sharey=True)
     for ax, (name, neighbours) in zip(axes, found.items(), strict=True):
-        plot_neighbours(ax, query, neighbours, name)
+        _plot_neighbours(ax, query, neighbours, name)
     figure.suptitle("The query (black), its neighbours, and their AnalogFutureMSE", size="medium")
     figure.supxlabel("steps from the anchor (the future is shaded)", size="medium")
     figure.supylabel(f"change ({unit})", size="medium")
@@ -196,8 +201,9 @@ _CORNERS = {
 }
 
 
-def plot_regime_map(ax: Axes, regimes: pd.DataFrame, paper: pd.DataFrame) -> None:
+def regime_figure(regimes: pd.DataFrame, paper: pd.DataFrame) -> Figure:
     """Our horizon means with intervals on both axes, in front of the paper's points."""
+    figure, (ax,) = panels(1, height=5.6, width=8.5)
     ax.axhline(0, color="black", linewidth=0.8)
     ax.axvline(0, color="black", linewidth=0.8)
     for name, (x, y, across, up) in _CORNERS.items():
@@ -205,29 +211,19 @@ def plot_regime_map(ax: Axes, regimes: pd.DataFrame, paper: pd.DataFrame) -> Non
             x, y, name, transform=ax.transAxes, ha=across, va=up, style="italic", color="#555555"
         )
     ours = regimes[regimes["horizon"] == "mean"]
-    ax.scatter(
-        paper["candidate"],
-        paper["query"],
-        130,
-        "white",
-        marker="D",
-        edgecolors="#888888",
-        label="paper",
+    place = {"x": "candidate", "y": "query", "ax": ax}
+    sns.scatterplot(
+        paper, **place, s=130, color="white", marker="D", edgecolor="#888888", label="paper"
     )
     ax.hlines(ours["query"], ours["candidate_low"], ours["candidate_high"], "black", linewidth=1)
     ax.vlines(ours["candidate"], ours["query_low"], ours["query_high"], "black", linewidth=1)
-    ax.scatter(ours["candidate"], ours["query"], 22, "black", label="ours, with 95% intervals")
+    sns.scatterplot(ours, **place, s=30, color="black", label="ours, with 95% intervals")
     ax.margins(0.16)
     ax.set_xlabel("candidate-level evidence: Candidate Prior's gain over Pattern (%)")
     ax.set_ylabel("query-specific evidence: Learned's gain over Shuffled (%)")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     named = pd.concat([ours, paper[~paper["dataset"].isin(ours["dataset"])]])
     name_points(ax, named[["candidate", "query"]].to_numpy(), list(named["dataset"]))
-
-
-def regime_figure(regimes: pd.DataFrame, paper: pd.DataFrame) -> Figure:
-    figure, (ax,) = panels(1, height=5.6, width=8.5)
-    plot_regime_map(ax, regimes, paper)
     return figure
 
 
