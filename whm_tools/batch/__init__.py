@@ -1,1 +1,5 @@
-"""Parameters, papermill and what a run leaves behind. Nothing here is numerical."""
+"""The command line, parameters, papermill, and what a run leaves behind."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
