@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from whm_core.errors import WhmError
+from whm_core.threads import one_thread
 
 _STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
 _ADAMW_DEFAULTS: dict[str, Any] = {
@@ -266,3 +267,21 @@ def restored(build: Callable[[], Model], weights: np.ndarray) -> Model:
     ):
         part.copy_(stored.view_as(part))
     return model.eval()
+
+
+def fit_network(
+    stage: Callable[..., dict[str, Any]],
+    *arguments: Any,
+    build: Callable[[], Model],
+    seed: int,
+    precision: str = "auto",
+    weights: str = "weights",
+) -> tuple[Model, dict[str, Any]]:
+    """Call a cached `stage(*arguments, hardware, seed)`, and restore the `weights` that it returns.
+
+    Returns the model, on this machine's device, and all of the stage's arrays.
+    """
+    hardware = Hardware.detect(precision)
+    with one_thread():  # what is cached must not depend on who asked for it
+        trained = stage(*arguments, hardware, seed)
+    return restored(build, trained[weights]).to(hardware.device), trained

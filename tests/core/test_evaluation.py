@@ -12,7 +12,7 @@ from whm_core.data.synthetic import synthetic_series
 from whm_core.errors import WhmError
 from whm_core.evaluation import metrics
 from whm_core.evaluation.bootstrap import Paired, block_indices, holm, paired_bootstrap
-from whm_core.evaluation.comparisons import compare, select
+from whm_core.evaluation.comparisons import compare, select, with_seeds_resampled
 from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes, truth_check
 from whm_core.evaluation.summary import summarise
 from whm_core.studies.experiment import evaluate, make_tasks
@@ -168,6 +168,13 @@ def test_the_diagnosis_finds_the_known_truth():
 def test_a_regime_that_rests_on_one_seed_is_marked():
     tasks = make_tasks(synthetic_series("synthetic_cycle"), [24])
     scores = evaluate(tasks, paper_methods(*CONTROLS, max_epochs=2), seeds=[0, 1])
-    for seeds, regime in (([0], "query-specific? (one seed)"), ([0, 1], "query-specific")):
+    for seeds in ([0], [0, 1]):
         comparisons = compare(scores[scores["seed"].isin(seeds)], [CANDIDATE_PAIR, QUERY_PAIR])
-        assert set(diagnose_regimes(comparisons)["regime"]) == {regime}
+        resampled = comparisons[comparisons["seeds_resampled"]]
+        assert set(resampled["method"]) == ({"learned"} if len(seeds) > 1 else set())
+        as_stored_before = comparisons.drop(columns="seeds_resampled")
+        assert with_seeds_resampled(as_stored_before).equals(comparisons)
+        for table in (comparisons, as_stored_before):
+            found = diagnose_regimes(table)
+            assert set(found["regime"]) == {"query-specific"}
+            assert set(found["one_seed"]) == {len(seeds) == 1}

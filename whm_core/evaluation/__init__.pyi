@@ -1,6 +1,6 @@
 from .audit import leak_audit
 from .bootstrap import block_indices, paired_bootstrap
-from .comparisons import compare, select
+from .comparisons import compare, select, with_seeds_resampled
 from .metrics import analog_mse, crps, forecast_mse
 from .regimes import diagnose_regimes, truth_check
 from .summary import fact_rows, full_names, per_seed, summarise
@@ -20,4 +20,5 @@ __all__ = [
     "select",
     "summarise",
     "truth_check",
+    "with_seeds_resampled",
 ]

@@ -84,15 +84,35 @@ def _test(
         sums = baseline["sum"].to_numpy().T, method["sum"].to_numpy().T
         paired.append(Paired(*sums, baseline["count"].to_numpy()[:, 0]))
     overlap = math.ceil(horizon / np.median(np.diff(times)))  # anchors that share a future's steps
+    several_seeds = any(max(len(one.baseline), len(one.method)) > 1 for one in paired)
     rows = []
     for scheme, (long, seeds) in SCHEMES.items():
         block = 2 * max(paper_block, overlap) if long else paper_block
         block = min(block, len(times) // 4)  # fewer blocks would make every replicate alike
         difference = paired_bootstrap(paired, block=block, resample_seeds=seeds)
-        rows.append({"scheme": scheme, "block": block, "n": len(times)} | asdict(difference))
+        row = {"scheme": scheme, "block": block, "n": len(times)} | asdict(difference)
+        rows.append(row | {"seeds_resampled": seeds and several_seeds})
     return rows
 
 
 def select(comparisons: pd.DataFrame, **equal_to: str) -> pd.DataFrame:
     """The rows whose columns have the given values."""
     return comparisons[(comparisons[list(equal_to)] == pd.Series(equal_to)).all(axis=1)]
+
+
+def with_seeds_resampled(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """Fill in `seeds_resampled` for rows that were stored without it.
+
+    Schemes that differ only in resampling the seeds share their blocks, so with one seed they give
+    the same interval.
+    """
+    table = comparisons.reset_index(drop=True)
+    long, resamples = (table["scheme"].map({s: SCHEMES[s][n] for s in SCHEMES}) for n in (0, 1))
+    test = [
+        table[key].astype(str) for key in ("dataset", "horizon", "baseline", "method", "metric")
+    ]
+    bounds = table[["low", "high"]].groupby([*test, long]).transform("nunique")
+    inferred = resamples.astype(bool) & (bounds > 1).any(axis=1)
+    stored = table.get("seeds_resampled", inferred)
+    known = stored.where(stored.notna(), inferred)
+    return comparisons.assign(seeds_resampled=known.to_numpy(bool))

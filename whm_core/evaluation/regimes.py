@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from whm_core.evaluation.comparisons import select
+from whm_core.evaluation.comparisons import SCHEMES, select, with_seeds_resampled
 
 CANDIDATE_PAIR = ("pattern", "prior")
 QUERY_PAIR = ("shuffled", "learned")
@@ -18,10 +18,12 @@ _REGIMES = {
 def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.DataFrame:
     """Both kinds of evidence, in percent with intervals, and the regime that they spell.
 
-    There is a row for each data set and horizon, and for the "mean" over horizons.
+    There is a row for each data set and horizon, and for the "mean" over horizons. `one_seed`
+    marks query-specific evidence that is in doubt, since the scheme had no seeds to resample.
     """
+    comparisons = with_seeds_resampled(comparisons)
 
-    def evidence(pair: tuple[str, str], kind: str, scheme: str = scheme) -> pd.DataFrame:
+    def evidence(pair: tuple[str, str], kind: str) -> pd.DataFrame:
         rows = select(
             comparisons, baseline=pair[0], method=pair[1], metric="analog_mse", scheme=scheme
         )
@@ -31,17 +33,15 @@ def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.Da
             f"{kind}_low": rows["gain_low"],
             f"{kind}_high": rows["gain_high"],
             f"{kind}_found": rows["low"] > 0,
+            f"{kind}_seeds": rows["seeds_resampled"],
         }
         return pd.DataFrame(columns)
 
     table = evidence(CANDIDATE_PAIR, "candidate").join(evidence(QUERY_PAIR, "query"), how="inner")
     found = zip(table["candidate_found"], table["query_found"], strict=True)
     table = table.assign(regime=pd.Series([_REGIMES[pair] for pair in found], table.index, object))
-    if scheme == "robust":  # with one seed, resampling the seeds has changed nothing
-        unresampled = evidence(QUERY_PAIR, "query", "long_blocks")["query_low"].reindex(table.index)
-        table.loc[table["query_found"] & (table["query_low"] == unresampled), "regime"] += (
-            "? (one seed)"
-        )
+    table["one_seed"] = table["query_found"] & ~table.pop("query_seeds") & SCHEMES[scheme][1]
+    del table["candidate_seeds"]
     return table.reset_index()
 
 

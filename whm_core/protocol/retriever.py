@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from whm_core.protocol.settings import Settings
-from whm_core.protocol.windows import Queries, Windows
+from whm_core.protocol.windows import Queries, RobustScaler, Windows
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class History:
     calendar: np.ndarray  # seconds since 1970 for each time, test times too: it is known ahead
     train_mean_future: np.ndarray  # (channels, horizon), over the training queries
     mean_future: np.ndarray  # the same, over training and validation queries
+    context_scaler: RobustScaler | None = None  # what scaled every window's context
     scale: float = 1  # the size of a large move, where values are not standardised
     aligned: bool = True  # False: each channel counts its own rows, and `values` ends in NaN
 

@@ -29,6 +29,7 @@ class Settings:
     sampling_seed: int = 0
     prior_from: Literal["all", "sampled"] = "all"  # the queries whose futures make the prior
     shuffle: Literal["roll", "permute", "permute_all"] = "roll"  # the Shuffled Future control
+    cache: bool | None = None  # whether costly steps are kept on disk; None: unless it is your data
 
     def __post_init__(self) -> None:
         for field in fields(self):
