@@ -1,1 +1,5 @@
 """What the notebooks share: tables, figures, claims, and the finance and PFRP studies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

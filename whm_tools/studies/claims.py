@@ -11,7 +11,8 @@ from whm_core.evaluation.regimes import diagnose_regimes
 from whm_core.evaluation.summary import KEYS, full_names
 from whm_core.studies.pfrp.target import PFRP_HORIZONS
 from whm_tools.studies.names import METRIC_LABELS, label
-from whm_tools.studies.published import HORIZONS, claims, published
+from whm_tools.studies.published import HORIZONS, claims
+from whm_tools.studies.tables import published
 
 _OUTCOMES: dict[str, Callable[[Any], bool]] = {
     "better": lambda row: row.gain_percent > 0,

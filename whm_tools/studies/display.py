@@ -1,5 +1,7 @@
 """Result tables and comparisons as text for people."""
 
+from collections.abc import Hashable, Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -7,29 +9,62 @@ from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.regimes import diagnose_regimes
 from whm_tools.studies.names import label
 
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    # At the start of a row, the line break before it would take these for its own arguments.
+    | {character: "{" + character + "}" for character in "[]*"}
+    | {character: f"${character}$" for character in "<>|"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"×": r"$\times$", "−": "$-$", "–": "--", "†": r"\dag{}", "‡": r"\ddag{}"}
+)
 
-def formatted(table: pd.DataFrame) -> pd.DataFrame:
-    """Every cell as text: percentages to one decimal, other numbers to the paper's four."""
 
-    usual = table.attrs.get("decimals", 4)
+def with_decimals(
+    table: pd.DataFrame, columns: Mapping[Hashable, int] | None = None, *, others: int = 4
+) -> pd.DataFrame:
+    """The table, with a note of how many decimals `formatted` is to show in each column."""
+    table = table.copy()
+    table.attrs["decimals"] = dict.fromkeys(table.columns, others) | dict(columns or {})
+    return table
 
-    def text(value: object, decimals: int) -> str:
+
+def formatted(table: pd.DataFrame, decimals: int | Mapping[Hashable, int] = 4) -> pd.DataFrame:
+    """Every cell as text. `decimals` is for all the columns, or for some by name.
+
+    The studies' tables bring their own decimals, which only a column's name overrides.
+    """
+    others, named = (decimals, {}) if isinstance(decimals, int) else (4, decimals)
+    places = {**table.attrs.get("decimals", {}), **named}
+
+    def text(value: object, places: int) -> str:
         if pd.isna(value):
             return "–"
         if isinstance(value, bool | np.bool_):
             return "yes" if value else "no"
-        return f"{value:.{decimals}f}" if isinstance(value, float | np.floating) else str(value)
+        return f"{value:.{places}f}" if isinstance(value, float | np.floating) else str(value)
 
-    def decimals(heading: object) -> int:
-        parts = heading if isinstance(heading, tuple) else (heading,)
-        if any(str(part).endswith("%") for part in parts):
-            return 1
-        if any(str(part).endswith("(s)") for part in parts):
-            return 1
-        return 3 if any(str(part).endswith(("×", "ms a query")) for part in parts) else usual
-
-    cells = {name: [text(value, decimals(name)) for value in table[name]] for name in table}
+    cells = {name: [text(cell, places.get(name, others)) for cell in table[name]] for name in table}
     return pd.DataFrame(cells, table.index, table.columns)
+
+
+def flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with one row of headings, and with any named index as its first columns."""
+    names = [", ".join(name) if isinstance(name, tuple) else name for name in table.columns]
+    return table.set_axis(names, axis=1).reset_index(drop=not any(table.index.names))
+
+
+def latex(table: pd.DataFrame, decimals: int | Mapping[Hashable, int] = 4) -> str:
+    """A `tabular` for the booktabs package, in which all text stays text."""
+
+    def escaped(cell: object) -> str:
+        return " ".join(str(cell).split()).translate(_LATEX)
+
+    text = formatted(table, decimals).map(escaped).rename(columns=escaped)
+    text = text.rename_axis(columns=[None] * text.columns.nlevels)
+    if any(names := text.index.names):
+        text = text.rename(index=escaped).rename_axis([escaped(name or "") for name in names])
+        text = text.reset_index(allow_duplicates=True)
+    return text.style.hide().to_latex(hrules=True, multicol_align="c")
 
 
 def verdict(

@@ -1,6 +1,7 @@
 """The studies' tables, rebuilt from a run's results, beside the published figures."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,45 +10,145 @@ from whm_core.evaluation.bootstrap import holm
 from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
 from whm_core.evaluation.summary import full_names
-from whm_tools.studies.names import METRIC_LABELS, label
-from whm_tools.studies.published import HORIZONS, claims, published
+from whm_tools.studies.display import with_decimals
+from whm_tools.studies.names import (
+    METRIC_DECIMALS,
+    figure_label,
+    gain_label,
+    label,
+    metric_label,
+    pair_label,
+)
 
 TASK = ["dataset", "horizon"]
+GAINS = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
+Pair = tuple[str, str]  # a baseline, and the method that is set against it
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """A result table. An empty variant is a name, and a horizon may be "mean"."""
+    names = ["dataset", "horizon", "baseline", "method", "variant", "metric"]
+    return pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False)
+
+
+def published() -> pd.DataFrame:
+    """The papers' own figures. They are joined to results for display, and never feed a run."""
+    return read_table(Path(__file__).with_name("published.csv"))
 
 
 def values(metrics: pd.DataFrame, name: str, metric: str = "analog_mse") -> pd.Series:
     """One method's metric, for each data set and horizon."""
-    rows = metrics[(full_names(metrics) == name) & (metrics["metric"] == metric)]
-    return rows.astype({"horizon": str}).set_index(TASK)["value"]
+    rows = metrics[metrics["metric"] == metric]
+    return rows[full_names(rows) == name].astype({"horizon": str}).set_index(TASK)["value"]
+
+
+def gain(metrics: pd.DataFrame, pair: Pair, metric: str = "analog_mse") -> pd.Series:
+    """The share of the baseline's error that the method removes, in percent, for each task."""
+    baseline, method = (values(metrics, name, metric) for name in pair)
+    return (100 * (1 - method / baseline.reindex(method.index))).dropna()
+
+
+def names_with(metrics: pd.DataFrame, metric: str) -> list[str]:
+    return list(full_names(metrics[metrics["metric"] == metric]).unique())
 
 
 def pair_rows(
-    comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
+    comparisons: pd.DataFrame, pair: Pair, scheme: str, metric: str = "analog_mse"
 ) -> pd.DataFrame:
     rows = select(comparisons, baseline=pair[0], method=pair[1], scheme=scheme, metric=metric)
     return rows[rows["horizon"] != "mean"].set_index(TASK)
 
 
-def pair_label(pair: tuple[str, str]) -> str:
-    return f"{label(pair[1])} < {label(pair[0])}"
-
-
-def gains(
-    comparisons: pd.DataFrame, pair: tuple[str, str], scheme: str, metric: str = "analog_mse"
+def leaderboard(
+    metrics: pd.DataFrame,
+    comparisons: pd.DataFrame | None = None,
+    method: str | None = None,
+    scheme: str = "robust",
+    *,
+    baseline: str | None = None,
+    measures: Sequence[str] = ("analog_mse", "forecast_mse", "crps", "range_coverage"),
+    names: Iterable[str] | None = None,
+    decimals: int = 4,
 ) -> pd.DataFrame:
-    return gain_columns(pair_rows(comparisons, pair, scheme, metric))
+    """A row for each task and method. Within a task, the least of the first measure comes first.
+
+    With `comparisons`, a row also has a gain in that measure, and its 95% interval: the gain of
+    `method` over the row, or else of the row over `baseline`.
+    """
+    rows = metrics.assign(method=full_names(metrics)).astype({"horizon": str})
+    if names is not None:
+        rows = rows[rows["method"].isin(list(names))]
+    rows = rows.set_index([*TASK, "method"])
+    columns = {metric_label(m): rows.loc[rows["metric"] == m, "value"] for m in measures}
+    first = columns[metric_label(measures[0])]
+    table = pd.DataFrame({name: column.reindex(first.index) for name, column in columns.items()})
+    if comparisons is not None and (fixed := method or baseline):
+        side, row = ("method", "baseline") if method else ("baseline", "method")
+        tests = select(comparisons, scheme=scheme, metric=measures[0], **{side: fixed})
+        tests = tests.set_index([*TASK, row]).reindex(table.index)
+        table = table.assign(**{heading: tests[part] for part, heading in GAINS.items()})
+    table = table.iloc[np.lexsort([first, first.groupby(TASK, sort=False).ngroup()])]
+    places: dict[Hashable, int] = dict.fromkeys(GAINS.values(), 1)
+    places |= {metric_label(m): METRIC_DECIMALS.get(m, decimals) for m in measures}
+    return with_decimals(
+        table.rename(index=label, level="method").dropna(axis=1, how="all"), places
+    )
 
 
-def gain_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    columns = {"gain_percent": "gain %", "gain_low": "low %", "gain_high": "high %"}
-    return rows[list(columns)].rename(columns=columns)
+def side_by_side(
+    build: Callable[[pd.DataFrame], pd.DataFrame], metrics: pd.DataFrame
+) -> pd.DataFrame:
+    """The table that `build` makes of our metrics, with the paper's column after each of ours."""
+    ours, paper = build(metrics), build(published())
+    paper = paper.reindex(index=ours.index, columns=ours.columns)
+    places = ours.attrs.get("decimals", {})
+    if paper.isna().all(axis=None):
+        return with_decimals(ours.dropna(axis=1, how="all"), places)
+    sources = {"ours": ours, "paper": paper}
+    table = pd.DataFrame({(name, s): sources[s][name] for name in ours for s in sources})
+    return with_decimals(
+        table.dropna(axis=1, how="all"),
+        {(name, s): places[name] for name in places for s in sources},
+    )
 
 
-def ranked(by_method: dict[str, pd.DataFrame], column: Hashable) -> pd.DataFrame:
-    """Stack each method's rows. Tasks keep their order, and within one the least comes first."""
-    table = pd.concat(by_method, names=["method"]).reorder_levels([*TASK, "method"])
-    task = table.groupby(TASK, sort=False).ngroup()
-    return table.iloc[np.lexsort([table[column], task])]
+def beside_paper(
+    metrics: pd.DataFrame,
+    columns: Sequence[str | tuple[str, str]],
+    *,
+    gains: Sequence[Pair] = (),
+    only_with: str | None = None,
+) -> pd.DataFrame:
+    """A row a task. A column is a method's AnalogFutureMSE, a (method, metric), or a pair's gain.
+
+    Rows are those that have the method `only_with`, or else the first column.
+    """
+
+    def build(source: pd.DataFrame) -> pd.DataFrame:
+        table, places = {}, dict[Hashable, int]()
+        for column in columns:
+            name, metric = (column, "analog_mse") if isinstance(column, str) else column
+            heading = label(name) if isinstance(column, str) else figure_label(name, metric)
+            table[heading] = values(source, name, metric)
+            places[heading] = METRIC_DECIMALS.get(metric, 4)
+        for pair in gains:
+            table[gain_label(pair)], places[gain_label(pair)] = gain(source, pair), 1
+        first = values(source, only_with) if only_with else next(iter(table.values()))
+        rows = first.index if source is metrics else source.set_index(TASK).index.unique()
+        return with_decimals(pd.DataFrame(table, rows), places)
+
+    return side_by_side(build, metrics)
+
+
+def horizon_means(table: pd.DataFrame) -> pd.DataFrame:
+    return with_decimals(table.groupby("dataset", sort=False).mean(), table.attrs.get("decimals"))
+
+
+def published_regime_points() -> pd.DataFrame:
+    """Figure 2's coordinates, recomputed from Table 1, for each data set."""
+    paper = published()
+    gains = {"candidate": gain(paper, CANDIDATE_PAIR), "query": gain(paper, QUERY_PAIR)}
+    return pd.DataFrame(gains).groupby("dataset").mean().reset_index()
 
 
 CONTROLS = ("pattern", "prior", "learned", "shuffled")
@@ -76,31 +177,6 @@ CROSS_PAIRS = (
 GRID = ("cross_local", "cross_fixed", "same_local", "")
 
 
-def beside_paper(
-    metrics: pd.DataFrame, columns: Sequence[str | tuple[str, str]], *, only_with: str | None = None
-) -> pd.DataFrame:
-    """A row a task. A column is a method's AnalogFutureMSE, or a (method, metric).
-
-    Rows are those that have the method `only_with`, or else the first column.
-    """
-    paper, table = published(), {}
-    for column in columns:
-        name, metric = (column, "analog_mse") if isinstance(column, str) else column
-        heading = (
-            label(name) if isinstance(column, str) else f"{label(name)} {METRIC_LABELS[metric]}"
-        )
-        table[heading, "ours"] = values(metrics, name, metric)
-        table[heading, "paper"] = values(paper, name, metric)
-    rows = values(metrics, only_with).index if only_with else next(iter(table.values())).index
-    joined = pd.DataFrame({heading: column.reindex(rows) for heading, column in table.items()})
-    joined = joined.dropna(axis=1, how="all")
-    return joined if "paper" in joined.columns.get_level_values(1) else joined.droplevel(1, axis=1)
-
-
-def horizon_means(table: pd.DataFrame) -> pd.DataFrame:
-    return table.groupby("dataset", sort=False).mean()
-
-
 def full_results(metrics: pd.DataFrame) -> pd.DataFrame:
     """Table 5, less the columns that Table 1 has."""
     learned = [("learned", metric) for metric in ("forecast_mse", "ndcg", "oracle_recall")]
@@ -110,7 +186,9 @@ def full_results(metrics: pd.DataFrame) -> pd.DataFrame:
 def seed_stability(metrics: pd.DataFrame) -> pd.DataFrame:
     """Tables 7 and 14."""
     spread = [(name, "analog_mse_seed_cv_percent") for name in ("learned", "shuffled")]
-    return beside_paper(metrics, ["learned", ("learned", "analog_mse_seed_std"), *spread])
+    return beside_paper(
+        metrics, [("learned", "analog_mse"), ("learned", "analog_mse_seed_std"), *spread]
+    )
 
 
 def verdicts(rows: pd.DataFrame) -> pd.Series:
@@ -130,68 +208,40 @@ def evidence(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
     return pd.DataFrame(columns).dropna().join(regimes)
 
 
-def intervals(
-    comparisons: pd.DataFrame, pairs: Sequence[tuple[str, str]], scheme: str
-) -> pd.DataFrame:
+def intervals(comparisons: pd.DataFrame, pairs: Sequence[Pair], scheme: str) -> pd.DataFrame:
     """Each method's gain over its baseline, and the 95% interval for baseline minus method."""
     columns = {"gain_percent": "gain %", "low": "low", "high": "high"}
     parts = {
         pair_label(pair): pair_rows(comparisons, pair, scheme)[list(columns)] for pair in pairs
     }
-    return pd.concat(parts, axis=1, sort=False).rename(columns=columns, level=1)
+    table = pd.concat(parts, axis=1, sort=False).rename(columns=columns, level=1)
+    return with_decimals(table, {(pair, "gain %"): 1 for pair in parts})
 
 
 def saraf_intervals(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """Table 6."""
-    ours = pair_rows(comparisons, ("saraf", "learned"), "paper")
-    (bounds,) = (claim["intervals"]["expected"] for claim in claims() if "intervals" in claim)
-    paper = {
-        (dataset, horizon): pair
-        for dataset, pairs in bounds.items()
-        for horizon, pair in zip(HORIZONS, pairs, strict=True)
-    }
-    theirs = pd.DataFrame(paper, ["low", "high"]).T.rename_axis(TASK).reindex(ours.index)
-    ours = ours[["gain_percent", "low", "high"]].rename(columns={"gain_percent": "gain %"})
-    return pd.concat({"ours": ours, "paper": theirs}, axis=1).dropna(axis=1, how="all")
+    """Table 6. In `published.csv`, the interval's ends are metrics of SARAF-Matched."""
+    rows = pair_rows(comparisons, ("saraf", "learned"), "paper").reset_index()
+    ends = rows.rename(columns={"low": "excess_low", "high": "excess_high"})
+    ends = ends.melt(TASK, ["excess_low", "excess_high"], "metric")
+    columns = [("saraf", "excess_low"), ("saraf", "excess_high")]
+    return beside_paper(ends.assign(method="saraf", variant=""), columns)
 
 
 def pool_diagnostic(metrics: pd.DataFrame) -> pd.DataFrame:
     """Table 13."""
-    table = beside_paper(
+    return beside_paper(
         metrics,
         [("anchored_l2", "pool_coverage"), "anchored_l2", "anchored_l2_in_pool"],
+        gains=[("anchored_l2", "anchored_l2_in_pool"), ("anchored_l2_in_pool", "learned")],
         only_with="anchored_l2",
     )
-    ratios = {
-        "Pool penalty %": (100, "anchored_l2_in_pool", "anchored_l2"),
-        "Learned's gain in pool %": (-100, "learned", "anchored_l2_in_pool"),
-    }
-    return _with_ratios(table, metrics, ratios)
 
 
 def drivers(metrics: pd.DataFrame) -> pd.DataFrame:
     """Table 2, averaged over the horizons."""
-    ratios = {
-        "Context %": (-100, "pattern_context", "pattern"),
-        "Future supervision %": (-100, "learned", "shuffled"),
-        "Learned against L2 %": (-100, "learned", "anchored_l2"),
-    }
-    table = beside_paper(metrics, [("anchored_l2", "pool_coverage")], only_with="anchored_l2")
-    return horizon_means(_with_ratios(table, metrics, ratios))
-
-
-def _with_ratios(
-    table: pd.DataFrame, metrics: pd.DataFrame, ratios: dict[str, tuple[int, str, str]]
-) -> pd.DataFrame:
-    """Add columns of factor × (first / second − 1), from our figures and from the paper's."""
-    sources = {"ours": metrics, "paper": published()}
-    for heading, (factor, first, second) in ratios.items():
-        for source in list(sources)[: table.columns.nlevels]:
-            ratio = values(sources[source], first) / values(sources[source], second)
-            table[(heading, source) if table.columns.nlevels == 2 else heading] = factor * (
-                ratio - 1
-            )
-    return table
+    pairs = [("pattern", "pattern_context"), QUERY_PAIR, ("anchored_l2", "learned")]
+    coverage = [("anchored_l2", "pool_coverage")]
+    return horizon_means(beside_paper(metrics, coverage, gains=pairs, only_with="anchored_l2"))
 
 
 def grid(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -225,10 +275,10 @@ def regime_table(comparisons: pd.DataFrame) -> pd.DataFrame:
         ("Regime", "paper's rule"): paper["regime"],
         ("Regime", "robust rule"): robust["regime"],
     }
-    return pd.DataFrame(columns | rules)
+    return with_decimals(pd.DataFrame(columns | rules), others=1)
 
 
-def robustness(comparisons: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> pd.DataFrame:
+def robustness(comparisons: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
     """Which stricter tests each result survives that the paper's bootstrap calls significant.
 
     Holm's family is every task of every pair, significant or not.
@@ -245,29 +295,17 @@ def robustness(comparisons: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> p
         "Holm": pd.Series(holm(paper["p_value"].to_numpy()), paper.index),
         "all three": pd.Series(holm(robust["p_value"].to_numpy()), robust.index),
     }
-    return pd.DataFrame({"gain %": paper["gain_percent"]} | survives)[paper["low"] > 0]
-
-
-def leaderboard(
-    metrics: pd.DataFrame, comparisons: pd.DataFrame, name: str, scheme: str
-) -> pd.DataFrame:
-    """Every method on every task, best first, with the named method's gain over it."""
-    measures = "analog_mse", "forecast_mse", "crps", "range_coverage"
-    rows = {
-        label(rival): pd.DataFrame(
-            {METRIC_LABELS[m]: values(metrics, rival, m) for m in measures}
-        ).join(gains(comparisons, (rival, name), scheme))
-        for rival in full_names(metrics).unique()
-    }
-    return ranked(rows, METRIC_LABELS["analog_mse"])
+    table = pd.DataFrame({"gain %": paper["gain_percent"]} | survives)
+    return with_decimals(table[paper["low"] > 0], others=1)
 
 
 PAPER_METHODS = (
     *("pattern", "prior", "learned", "shuffled", "raw_cosine", "anchored_l2"),
     *("anchored_l2_in_pool", "spectral", "saraf", "pattern_context"),
 )
+NULL = "guided/no_change"  # it picks the quietest futures, and never reads the query
 ABLATIONS = (
-    *("guided", "guided_in_pool", "guided/no_change", "guided/paper_windows"),
+    *("guided", "guided_in_pool", NULL, "guided/paper_windows"),
     "learned/sees_futures",
 )
 WIDE = "wide"  # the variant of a retriever that is asked for many neighbours, to make intervals
@@ -281,7 +319,7 @@ def _errors(metrics: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
 
 
 def ratios(metrics: pd.DataFrame) -> pd.DataFrame:
-    """How many times Guided's error goes into Learned's, and into that of the paper's best method.
+    """How many times Guided's error goes into the null's, the paper's best method's and Learned's.
 
     "Ours" are the paper's ten methods as run here, and "published" the figures that it prints.
     """
@@ -292,22 +330,26 @@ def ratios(metrics: pd.DataFrame) -> pd.DataFrame:
     columns = {
         ("Guided", "AnalogFutureMSE"): guided,
         ("Guided", "range coverage"): values(metrics, "guided", "range_coverage"),
-        ("Against Learned ×", "ours"): ours["learned"] / guided,
-        ("Against Learned ×", "published"): paper["learned"] / guided,
+        ("Against no change ×", "ours"): values(metrics, NULL).reindex(guided.index) / guided,
         ("Against the best ×", "ours"): ours.min(axis=1) / guided,
         ("Against the best ×", "published"): paper.min(axis=1) / guided,
+        ("Against Learned ×", "ours"): ours["learned"] / guided,
+        ("Against Learned ×", "published"): paper["learned"] / guided,
         ("The best", "ours"): ours.idxmin(axis=1).map(label),
     }
-    return pd.DataFrame(columns).dropna(axis=1, how="all")
+    table = pd.DataFrame(columns).dropna(axis=1, how="all")
+    return with_decimals(table, {("Guided", "AnalogFutureMSE"): 4}, others=3)
 
 
 def mean_ratios(table: pd.DataFrame) -> pd.DataFrame:
     """Geometric means of `ratios`: for each data set, and over those that the paper reports."""
-    logs = np.log(table[[column for column in table if column[0].endswith("×")]])
+    if table.empty:
+        return table
+    logs = np.log(table.drop(columns=["Guided", "The best"], level=0))
     means = logs.groupby("dataset", sort=False).mean()
     if len(in_paper := logs.dropna()) and "published" in logs.columns.get_level_values(1):
         means.loc[f"the paper's {len(in_paper)} tasks"] = in_paper.mean()
-    return np.exp(means)
+    return with_decimals(np.exp(means), others=3)
 
 
 def ablations(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -323,15 +365,7 @@ def forecast_errors(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def interval_scores(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
     """Each rival's intervals and cost, and what Scenarios gains over it in pinball loss."""
-    scored = metrics[metrics["metric"] == "pinball"]
-    names = full_names(scored)
-    wanted = names[names.str.contains(f"/{WIDE}") | names.isin(CHRONOS)].unique()
-    measures = {metric: METRIC_LABELS[metric] for metric in ("pinball", "crps", "coverage_80")}
-    measures |= {"query_ms": "ms a query", "fit_seconds": "fit (s)"}
-    rows = {
-        label(name): pd.DataFrame(
-            {heading: values(metrics, name, metric) for metric, heading in measures.items()}
-        ).join(gains(comparisons, (name, SCENARIOS), scheme, "pinball"))
-        for name in wanted
-    }
-    return ranked(rows, "pinball") if rows else pd.DataFrame()
+    wide = metrics[metrics["variant"].isin([WIDE, f"{WIDE}_random"])]
+    measures = "pinball", "crps", "coverage_80", "query_ms", "fit_seconds"
+    names = *full_names(wide), *CHRONOS
+    return leaderboard(metrics, comparisons, SCENARIOS, scheme, measures=measures, names=names)

@@ -7,10 +7,19 @@ import pandas as pd
 from whm_core.evaluation.summary import full_names
 from whm_core.protocol.task import Task
 from whm_core.studies.experiment import queries_fingerprint
-from whm_tools.studies.names import METRIC_LABELS, label
-from whm_tools.studies.published import published
-from whm_tools.studies.tables import TASK, gains, ranked, values
+from whm_tools.studies.display import with_decimals
+from whm_tools.studies.names import label, pair_label
+from whm_tools.studies.tables import (
+    GAINS,
+    TASK,
+    leaderboard,
+    names_with,
+    pair_rows,
+    side_by_side,
+    values,
+)
 
+DECIMALS = 6
 RETRIEVERS = tuple(
     f"{method}/{scope}" for scope in ("same", "cross") for method in ("pattern", "learned")
 )
@@ -23,6 +32,7 @@ PAIRS = (
     ),
     ("pattern/same", "learned/same"),
 )
+SCOPES = "same", "cross", "all_queries", "wide"  # the variants that change no setting
 
 
 def on_common_queries(scores: pd.DataFrame, same: Iterable[Task], variant: str) -> pd.DataFrame:
@@ -36,51 +46,30 @@ def on_common_queries(scores: pd.DataFrame, same: Iterable[Task], variant: str) 
     )
 
 
-def _in_six_decimals(table: pd.DataFrame) -> pd.DataFrame:
-    table.attrs["decimals"] = 6
-    return table
-
-
-def by_method(metrics: pd.DataFrame, names: Sequence[str], measures: Sequence[str]) -> pd.DataFrame:
+def by_method(metrics: pd.DataFrame, names: Sequence[str], *measures: str) -> pd.DataFrame:
     """A row for each task and method, lowest ForecastMSE first, beside any published figure."""
-    paper, rows = published(), {}
-    for name in names:
-        index = values(metrics, name, "forecast_mse").index
-        columns = {
-            (METRIC_LABELS[measure], source): values(table, name, measure).reindex(index)
-            for measure in measures
-            for source, table in (("ours", metrics), ("paper", paper))
-        }
-        rows[label(name)] = pd.DataFrame(columns)
-    if not rows:
-        return pd.DataFrame()
-    table = ranked(rows, (METRIC_LABELS["forecast_mse"], "ours"))
-    return _in_six_decimals(table.dropna(axis=1, how="all"))
-
-
-def table_9(metrics: pd.DataFrame) -> pd.DataFrame:
-    return by_method(
-        metrics, [*RETRIEVERS, *CONTROLS, ZERO], ["analog_mse", "forecast_mse", "terminal_mae"]
+    measures = "forecast_mse", *measures
+    return side_by_side(
+        lambda source: leaderboard(source, measures=measures, names=names, decimals=DECIMALS),
+        metrics,
     )
 
 
+def table_9(metrics: pd.DataFrame) -> pd.DataFrame:
+    return by_method(metrics, [*RETRIEVERS, *CONTROLS, ZERO], "analog_mse", "terminal_mae")
+
+
 def paired_gains(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
-    parts = {
-        f"{label(pair[1])} over {label(pair[0])}": gains(comparisons, pair, scheme, "forecast_mse")
-        for pair in PAIRS
-    }
-    return pd.concat(parts, names=["comparison"])
-
-
-def _names_with(metrics: pd.DataFrame, metric: str) -> list[str]:
-    return list(full_names(metrics[metrics["metric"] == metric]).unique())
+    parts = {pair_label(p): pair_rows(comparisons, p, scheme, "forecast_mse") for p in PAIRS}
+    table = pd.concat(parts, names=["comparison"])[list(GAINS)]
+    return with_decimals(table.rename(columns=GAINS), others=1)
 
 
 def table_10(metrics: pd.DataFrame) -> pd.DataFrame:
     """Every direct forecaster that was run, with the retrieval forecasts of Tables 10 and 18."""
     retrieval = [f"{name}/all_queries" for name in ("learned", "shrinkage", "gated")]
-    names = [*_names_with(metrics, "validation_mse"), *retrieval]
-    return by_method(metrics, names, ["forecast_mse", "validation_mse", "shrinkage_factor"])
+    names = [*names_with(metrics, "validation_mse"), *retrieval]
+    return by_method(metrics, names, "validation_mse", "shrinkage_factor")
 
 
 def best_direct(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -97,27 +86,24 @@ def best_direct(metrics: pd.DataFrame) -> pd.DataFrame:
     )
     table["retrieval's"] = values(metrics, "learned/all_queries", "forecast_mse")
     table["gap %"] = 100 * (table["retrieval's"] / table["its ForecastMSE"] - 1)
-    return _in_six_decimals(table)
+    return with_decimals(table, {"gap %": 1}, others=DECIMALS)
 
 
 def ablations(metrics: pd.DataFrame) -> pd.DataFrame:
     """Appendix K.1, with Table 9's rows at the same horizon."""
-    names = [name for name in _names_with(metrics, "forecast_mse") if "_context_m" in name]
-    tasks = metrics[full_names(metrics).isin(names)][TASK].drop_duplicates()
-    names += ["handcrafted/cross", "pattern/cross", "learned/cross", ZERO]
-    return by_method(metrics.merge(tasks), names, ["forecast_mse", "analog_mse"])
+    swept = metrics[(metrics["method"] == "learned") & ~metrics["variant"].isin(SCOPES)]
+    names = *full_names(swept), "handcrafted/cross", "pattern/cross", "learned/cross", ZERO
+    return by_method(metrics.merge(swept[TASK].drop_duplicates()), names, "analog_mse")
 
 
 def risk(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
     """Each forecast of risk, with its gain in pinball loss over the EWMA volatility."""
-    rows = {
-        label(name): pd.DataFrame(
-            {
-                "pinball": values(metrics, name, "pinball"),
-                "80% coverage %": 100 * values(metrics, name, "coverage_80"),
-                "5% VaR breached %": 100 * values(metrics, name, "var_breaches"),
-            }
-        ).join(gains(comparisons, ("ewma/wide", name), scheme, "pinball"))
-        for name in _names_with(metrics, "var_breaches")
-    }
-    return _in_six_decimals(ranked(rows, "pinball")) if rows else pd.DataFrame()
+    return leaderboard(
+        metrics,
+        comparisons,
+        scheme=scheme,
+        baseline="ewma/wide",
+        measures=("pinball", "coverage_80", "var_breaches"),
+        names=names_with(metrics, "var_breaches"),
+        decimals=DECIMALS,
+    )

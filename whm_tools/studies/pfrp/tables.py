@@ -6,8 +6,7 @@ import pandas as pd
 from whm_core.evaluation.comparisons import select
 from whm_core.evaluation.summary import full_names
 from whm_tools.studies.names import label
-from whm_tools.studies.published import published
-from whm_tools.studies.tables import gain_columns, gains, ranked, values
+from whm_tools.studies.tables import GAINS, leaderboard, published
 
 BACKBONES = ("sparsetsf", "dlinear", "patchtst", "timesnet", "chronos")
 VARIANTS = {"alone": "", "+ PFRP as released": "pfrp_as_released", "+ PFRP": "pfrp"}
@@ -40,7 +39,7 @@ def _paper(metric: str = "mse") -> pd.Series:
 
 def _gain(comparisons: pd.DataFrame, scheme: str, **pair: str) -> pd.DataFrame:
     rows = select(comparisons, horizon="mean", scheme=scheme, metric="mse", **pair)
-    return gain_columns(rows.set_index(["dataset", "baseline", "method"]))
+    return rows.set_index(["dataset", "baseline", "method"])[list(GAINS)].rename(columns=GAINS)
 
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
@@ -184,7 +183,6 @@ def periodicity_against_weight(metrics: pd.DataFrame) -> pd.DataFrame:
         if name in weight.index.get_level_values(1):
             columns["Weight", label(name)] = weight.xs(name, level=1)
     table = pd.DataFrame(columns).loc[score.sort_values().index.get_level_values(0)]
-    table.attrs["decimals"] = 3
     return table.dropna(axis=1, how="all")
 
 
@@ -193,16 +191,12 @@ def costs(metrics: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(
         {heading: _overall(metrics, metric) for heading, metric in columns.items()}
     )
-    table.attrs["decimals"] = 2
     return table if table.empty else _labelled(table)
 
 
 def as_retriever(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
     """Each retriever on the first paper's metric, and its gain over PFRP's encoder."""
-    rows = {
-        label(name): values(metrics, name)
-        .to_frame("AnalogFutureMSE")
-        .join(gains(comparisons, (ENCODER, name), scheme))
-        for name in (ENCODER, *RETRIEVERS)
-    }
-    return ranked(rows, "AnalogFutureMSE")
+    names, measures = (ENCODER, *RETRIEVERS), ["analog_mse"]
+    return leaderboard(
+        metrics, comparisons, scheme=scheme, baseline=ENCODER, measures=measures, names=names
+    )

@@ -1,0 +1,29 @@
+from . import plots, tables
+from .display import bullets, formatted, latex, regime_sentence, verdict, with_decimals
+from .guided import guide_scores, race
+from .mechanism import Handcrafted, PriorResidual, oracle_scores
+from .names import METRIC_LABELS, label
+from .tables import beside_paper, leaderboard, published, published_regime_points, values
+
+__all__ = [
+    "METRIC_LABELS",
+    "Handcrafted",
+    "PriorResidual",
+    "beside_paper",
+    "bullets",
+    "formatted",
+    "guide_scores",
+    "label",
+    "latex",
+    "leaderboard",
+    "oracle_scores",
+    "plots",
+    "published",
+    "published_regime_points",
+    "race",
+    "regime_sentence",
+    "tables",
+    "values",
+    "verdict",
+    "with_decimals",
+]
