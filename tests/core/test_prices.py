@@ -14,9 +14,8 @@ import pandas as pd
 import pytest
 
 from whm_core.data import download
-from whm_core.data.prices import members, yahoo
-from whm_core.data.prices.load import load_market
-from whm_core.data.prices.synthetic import synthetic_market
+from whm_core.data.prices import load_market, synthetic_market, yahoo
+from whm_core.data.prices.load import covers_members
 from whm_core.errors import DataUnavailable, WhmError
 
 INDEX_ROWS = "2020-01-02,SPY,300\n2020-01-02,^VIX,12\n"
@@ -83,9 +82,10 @@ def test_a_date_is_the_day_as_written(own, date):
     ("row", "cause"),
     [
         *(
-            (f"2020-01-02,A,{bad}", f"positive.*A, 2020-01-02, {bad}")
-            for bad in (0, -1, "inf", "x")
+            (f"2020-01-02,A,{bad}", rf"positive.*A \({bad}.* on 2020-01-02")
+            for bad in (0, -1, "inf")
         ),
+        ("2020-01-02,A,x", "not a number.*A, 2020-01-02, x"),
         *((f"{bad},A,1", "YYYY-MM-DD") for bad in ("", 7, "01/02/2020", "2020-13-01")),
         ("2020-01-02,,1", "no ticker"),
         ("2020-01-02,A,", "no prices of a stock"),
@@ -95,6 +95,16 @@ def test_a_date_is_the_day_as_written(own, date):
 def test_a_bad_row_is_named(own, row, cause):
     with pytest.raises(WhmError, match=rf"own\.csv.*{cause}"):
         own(row)
+
+
+@pytest.mark.parametrize("bad", [0, -1.5, "inf", "-inf"])
+def test_a_stock_with_an_impossible_close_is_left_out_by_name(own, bad):
+    rows = f"2020-01-02,A,1\n2020-01-02,B,{bad}\n2020-01-03,B,2"
+    with pytest.warns(UserWarning, match=rf"Left out.*: B \({bad}.* on 2020-01-02\)\.$"):
+        assert own(rows).sha256 == own("2020-01-02,A,1").sha256
+    assert closes(own(rows, tickers=["A"])) == {"A": [1]}
+    with pytest.warns(UserWarning, match="SPY on those days"):
+        assert len(own(f"2020-01-02,A,1\n2020-01-03,SPY,{bad}").index) == 1
 
 
 def test_close_does_not_stand_in_for_adj_close(own):
@@ -191,9 +201,9 @@ def test_the_real_snapshot_covers_the_members_and_parts_of_it_do_not():
     )
     table = table.astype({"ticker": "category"})
     year = table["date"].dt.year
-    assert members.covers_members(table)
+    assert covers_members(table)
     for left_out in (year == 2000, year == 2025, year == 2010, table["ticker"].str[0] == "A"):
-        assert not members.covers_members(table[~left_out])
+        assert not covers_members(table[~left_out])
 
 
 class Yahoo:
@@ -204,6 +214,7 @@ class Yahoo:
         self.faults = {}  # for a ticker: statuses to send, or errors to raise, one a request
         self.known = {"SPY", "^VIX", "AAA", "BRK-B", "NA", "SAP.DE"}
         self.adjustment = 0.5
+        self.first_close = {}  # for a ticker: what is served as its first adjusted close
         self.served = []
         self.waits = []
 
@@ -235,6 +246,7 @@ class Yahoo:
         self.served += [ticker] * ("period1" in params)
         quote = {key: [*rows.values()] for key in ("open", "high", "low", "close", "volume")}
         adjusted = [None if close == 30 else close * self.adjustment for close in rows.values()]
+        adjusted[:1] = [self.first_close.get(ticker, close) for close in adjusted[:1]]
         result = {
             "meta": {"exchangeTimezoneName": zone, "instrumentType": "EQUITY", "currency": "USD"},
             "timestamp": [*rows],
@@ -261,8 +273,8 @@ def service(folders, tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/members.csv"
-        pinned = replace(members.MEMBERS, url=url, sha256=hashlib.sha256(MEMBER_LIST).hexdigest())
-        monkeypatch.setattr(members, "MEMBERS", pinned)
+        pinned = replace(yahoo.MEMBERS, url=url, sha256=hashlib.sha256(MEMBER_LIST).hexdigest())
+        monkeypatch.setattr(yahoo, "MEMBERS", pinned)
         yield fake
         server.shutdown()
     assert repr(yfinance.config) == config
@@ -292,7 +304,7 @@ def test_the_members_are_downloaded_once_and_adjusted(service, folders, capsys):
 
 def test_a_member_list_with_another_hash_is_refused(service, folders, tmp_path):
     (tmp_path / "site/members.csv").write_bytes(b"Symbol\nAAA\n")
-    with pytest.raises(DataUnavailable, match=members.MEMBERS.sha256):
+    with pytest.raises(DataUnavailable, match=yahoo.MEMBERS.sha256):
         load_market("SP500")
     (folders[0] / "constituents.csv").write_bytes(b"Symbol\nAAA\n")
     with pytest.raises(WhmError, match="left as it is"):
@@ -356,6 +368,15 @@ def test_a_symbol_that_yahoo_lacks_is_left_out_and_always_named(service, folders
     manifest = json.loads((folder / "manifest.json").read_bytes())
     assert (manifest["tickers"], [*manifest["missing"]]) == (["AAA"], ["GONE"])
     assert service.waits == [2, 8, 30]
+
+
+def test_impossible_closes_do_not_block_a_download(service):
+    service.first_close = {"V": -3.0, "W": 0.0, "X": np.inf, "Y": -np.inf, "Z": "Infinity"}
+    service.known |= set(service.first_close)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=r"Left out.*V \(-3.*W.*X \(inf.*Y.*Z"):
+            assert closes(load("AAA", *service.first_close)) == {"AAA": [5, 10, 20]}
+    assert not service.waits
 
 
 @pytest.mark.parametrize(

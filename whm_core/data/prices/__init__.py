@@ -1,1 +1,5 @@
 """Stock prices: snapshots from Yahoo Finance, a user's own file, or a synthetic market."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
