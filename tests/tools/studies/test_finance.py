@@ -12,6 +12,7 @@ from whm_core.data.prices.load import load_market
 from whm_core.errors import DataUnavailable, WhmError
 from whm_core.evaluation.comparisons import compare
 from whm_core.evaluation.summary import summarise
+from whm_core.fingerprint import digest
 from whm_core.protocol.asking import retrieve
 from whm_core.retrieval.pattern import Pattern, pattern_pool
 from whm_core.studies import backbones
@@ -153,6 +154,45 @@ def test_later_prices_of_any_stock_or_of_the_market_change_nothing(market, name)
     assert early.sum() >= 8
     np.testing.assert_array_equal(before.index[early], after.index[early])
     assert (before.index[~early] != after.index[~early]).any()
+
+
+@pytest.mark.parametrize(
+    ("ticker", "trades_on_us_holidays", "abroad"),
+    [
+        *((ticker, False, True) for ticker in ("7203.T", "SAP.DE", "vod.l", "600519.SS")),
+        ("TOYOTA", True, True),
+        *((ticker, False, False) for ticker in ("AAPL", "BRK.B", "BF-B", "AAPL.US", "10001")),
+    ],
+)
+def test_no_stock_sees_a_market_close_after_its_own(market, ticker, trades_on_us_holidays, abroad):
+    index = market.index[market.index["date"].dt.strftime("%m-%d") != "07-04"]
+    prices = market.prices[market.prices["ticker"] == "SYN01"].assign(ticker=ticker)
+    if not trades_on_us_holidays:
+        prices = prices[prices["date"].isin(index["date"])]
+    stocks = prepare(replace(market, prices=prices, index=index))
+    today = prices["date"].to_numpy()[stocks.anchor - 1]
+    latest = np.searchsorted(index["date"], today, "left" if abroad else "right") - 1
+    assert stocks.abroad == (ticker,) * abroad
+    assert len(today) == len(range(60, len(prices) - 5, 5))
+    np.testing.assert_allclose(
+        stocks.context[:, 13], np.log(index["vix_close"])[index.index[latest]]
+    )
+    spy = np.log(index["spy_adj_close"].to_numpy())
+    np.testing.assert_allclose(
+        stocks.context[:, 1] - stocks.context[:, 5], spy[latest] - spy[latest - 20], atol=1e-6
+    )
+
+
+def test_a_trial_on_validation_reads_no_test_price(market):
+    later = market.prices["date"] > "2013-12-31"
+    altered = market.prices.assign(adj_close=market.prices["adj_close"].mask(later, 1.0))
+    first, second = (
+        cross_stock_task(prepare(replace(market, prices=prices)), 5, holdout="validation", **YEARS)
+        for prices in (market.prices, altered)
+    )
+    assert digest(first) == digest(second)
+    assert first.dataset == "synthetic_market_validation"
+    assert set(pd.DatetimeIndex(prepare(market).dates[first.queries.end]).year) == {2013}
 
 
 def test_the_epoch_is_chosen_by_the_validation_forecast_error(cross):

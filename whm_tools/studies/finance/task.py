@@ -1,23 +1,30 @@
-"""From prices to a task. Only the windows differ from the benchmarks'; the rest is the core."""
+"""From prices to a task. Only the anchors and the context differ from the benchmarks'."""
 
+import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from whm_core.data.prices.market import Market
 from whm_core.errors import WhmError
-from whm_core.protocol.retriever import History, Phase
-from whm_core.protocol.settings import Settings
-from whm_core.protocol.task import SET_NAMES, Task, channel_means, set_spans
-from whm_core.protocol.windows import RobustScaler, Windows, futures, pasts
-from whm_tools.studies.finance.features import CONTEXTS, HISTORY, market_features, stock_features
+from whm_core.protocol.settings import Settings, before_the_test
+from whm_core.protocol.task import Task, build_task, with_own_memory
+from whm_core.protocol.windows import EPSILON, pasts
 
+_CONTEXTS = {"local": slice(0, 6), "global": slice(6, 16), "full": slice(0, 16)}
+_HISTORY = 60  # rows that the features look back
 _LOOKBACK = 21  # prices, which make 20 returns
 _STRIDE = 5
 _MIN_ROWS = 165
 _MAX_GAP = np.timedelta64(10, "D")
+# Yahoo marks each exchange outside the US by a suffix. These others are US share classes, units
+# and warrants, and other vendors' marks for US exchanges.
+_ABROAD = re.compile(r"\.(?!(?:[ABC]|U|WS|US|N|O|OQ)$)[A-Z]{1,3}$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +33,7 @@ class Stocks:
 
     name: str
     tickers: tuple[str, ...]
+    abroad: tuple[str, ...]  # those whose context takes SPY and VIX from the day before
     dates: np.ndarray  # the clock that all stocks share
     values: np.ndarray  # (stocks, rows), NaN after a stock's last row
     clock: np.ndarray  # (stocks, rows): each row's place in `dates`, or past their end
@@ -38,35 +46,37 @@ class Stocks:
 def prepare(market: Market) -> Stocks:
     groups = market.prices.groupby("ticker", observed=True)
     stocks = {str(ticker): table for ticker, table in groups if len(table) >= _MIN_ROWS}
-    if not stocks or len(market.index) <= HISTORY:
+    if not stocks or len(market.index) <= _HISTORY:
         raise WhmError(f"{market.name} needs a stock with {_MIN_ROWS} prices, and SPY beside it.")
     dates = np.unique(market.prices["date"].to_numpy("datetime64[D]"))
-    overall = market_features(market.index).reindex(dates)
-    has_market = overall.notna().all(axis=1).to_numpy()
+    overall = _market_features(market.index)
+    same_day = overall.reindex(dates)
+    # Tokyo and Frankfurt close before New York, so the day's SPY and VIX are in their future.
+    day_before = overall.reindex(dates - 1, method="ffill", tolerance=_MAX_GAP)
+    holidays = _us_holidays(market.index)
     shape = len(stocks), max(map(len, stocks.values()))
     values, clock = np.full(shape, np.nan, np.float32), np.full(shape, len(dates))
-    parts = []
-    for number, table in enumerate(stocks.values()):
-        days, price = (
-            table["date"].to_numpy("datetime64[D]"),
-            np.log(table["adj_close"].to_numpy(float)),
-        )
-        values[number, : len(days)], clock[number, : len(days)] = (
-            price - price[0],
-            np.searchsorted(dates, days),
-        )
-        today = np.arange(HISTORY, len(days) - _STRIDE, _STRIDE)
+    parts, abroad = [], []
+    for number, (ticker, table) in enumerate(stocks.items()):
+        days = table["date"].to_numpy("datetime64[D]")
+        price = np.log(table["adj_close"].to_numpy(float))
+        values[number, : len(days)] = price - price[0]
+        clock[number, : len(days)] = np.searchsorted(dates, days)
+        if _ABROAD.search(ticker) or np.isin(holidays, days).any():
+            abroad.append(ticker)
+        today = np.arange(_HISTORY, len(days) - _STRIDE, _STRIDE)
+        seen = (day_before if ticker in abroad else same_day).iloc[clock[number, today]]
         before_gap = np.append(np.flatnonzero(np.diff(days) > _MAX_GAP), np.iinfo(np.int32).max)
-        rows_to_gap = before_gap[np.searchsorted(before_gap, today - (HISTORY - 1))] - today
+        rows_to_gap = before_gap[np.searchsorted(before_gap, today - (_HISTORY - 1))] - today
         moves = np.ptp(pasts(values[[number]], 0 * today, today + 1, _LOOKBACK), axis=1) > 0
-        fit = has_market[clock[number, today]] & moves & (rows_to_gap >= 0)
-        today = today[fit]
-        context = stock_features(price, today, overall.iloc[clock[number, today]])
-        parts.append((np.full(len(today), number), today + 1, context, rows_to_gap[fit]))
+        fit = seen.notna().all(axis=1).to_numpy() & moves & (rows_to_gap >= 0)
+        context = _stock_features(price, today[fit], seen[fit])
+        parts.append((np.full(fit.sum(), number), today[fit] + 1, context, rows_to_gap[fit]))
     channel, anchor, context, rows_to_gap = map(np.concatenate, zip(*parts, strict=True))
     return Stocks(
         name=market.name,
         tickers=tuple(stocks),
+        abroad=tuple(abroad),
         dates=dates,
         values=values,
         clock=clock,
@@ -77,12 +87,51 @@ def prepare(market: Market) -> Stocks:
     )
 
 
+def _us_holidays(index: pd.DataFrame) -> np.ndarray:
+    """Each Independence Day and Thanksgiving without SPY. Whatever traded then is not in the US."""
+    days = pd.bdate_range(index["date"].min(), index["date"].max()).difference(index["date"])
+    thanksgiving = (days.month == 11) & (days.day_of_week == 3) & days.day.isin(range(22, 29))
+    return days[thanksgiving | ((days.month == 7) & (days.day == 4))].to_numpy("datetime64[D]")
+
+
+def _price_features(log_price: np.ndarray, rows: np.ndarray, ddof: int) -> dict[str, np.ndarray]:
+    past = sliding_window_view(log_price, _HISTORY + 1)[rows - _HISTORY]
+    last, returns = past[:, -1], np.diff(past[:, -21:])
+    short, long = (np.sqrt(252) * returns[:, -days:].std(axis=1, ddof=ddof) for days in (5, 20))
+    return {
+        **{f"mom_{days}": last - past[:, -1 - days] for days in (5, 20, 60)},
+        "rv_20": long,
+        "ratio": short / (long + EPSILON),
+        "drawdown": last - past[:, 1:].max(axis=1),
+    }
+
+
+def _market_features(index: pd.DataFrame) -> pd.DataFrame:
+    """The ten global features, on each date that has them all."""
+    rows = np.arange(_HISTORY, len(index))
+    spy = _price_features(np.log(index["spy_adj_close"].to_numpy(float)), rows, ddof=1)
+    trend = spy["mom_20"] / (spy["rv_20"] * np.sqrt(20 / 252) + EPSILON)
+    vix = np.log(index["vix_close"].to_numpy(float))
+    fear = {f"vix_change_{days}": vix[rows] - vix[rows - days] for days in (5, 20)}
+    features = spy | {"trend": trend.clip(-10, 10), "log_vix": vix[rows]} | fear
+    return pd.DataFrame(features, index["date"].to_numpy("datetime64[D]")[rows]).dropna()
+
+
+def _stock_features(log_price: np.ndarray, rows: np.ndarray, market: pd.DataFrame) -> np.ndarray:
+    """Six local features, and then the global ones, which `market` holds for each of `rows`."""
+    own = _price_features(log_price, rows, ddof=0)
+    del own["mom_60"]
+    relative = own["mom_20"] - market["mom_20"].to_numpy()
+    return np.column_stack([*own.values(), relative, market.to_numpy()]).astype(np.float32)
+
+
 def cross_stock_task(
     stocks: Stocks,
     horizon: int,
     *,
     context: str = "local",
     split_years: Sequence[int] = (2009, 2014, 2019),
+    holdout: Literal["test", "validation"] = "test",
     gap_check_rows: int | None = None,
     pool_size: int = 100,
     k: int = 10,
@@ -92,92 +141,54 @@ def cross_stock_task(
     A window is dropped if its future spans a gap in the dates. The paper looks for one in the next
     `gap_check_rows` = 5 rows, whatever the horizon.
     """
-    clock = np.pad(stocks.clock, ((0, 0), (0, horizon)), constant_values=len(stocks.dates))
-    time = clock[stocks.channel, stocks.anchor - 1] + 1
-    end = clock[stocks.channel, stocks.anchor + horizon - 1]
-    sound = stocks.rows_to_gap >= (gap_check_rows or horizon)
     new_years = np.array([f"{year + 1}-01-01" for year in split_years], "datetime64[D]")
-    cuts = [*np.searchsorted(stocks.dates, new_years), len(stocks.dates)]
-    spans = set_spans(cuts)
-    members = [np.flatnonzero(sound & (time > first) & (end < last)) for first, last in spans]
-    for name, rows in zip(SET_NAMES, members, strict=True):
-        if not len(rows):
-            raise WhmError(
-                f"{stocks.name} runs from {stocks.dates[0]} to {stocks.dates[-1]}, which leaves no "
-                f"window among the {name}. Set split_years to three years within that span."
-            )
-    features = stocks.context[:, CONTEXTS[context]]
-    scale = RobustScaler.fit(features[members[0]])
-
-    def cut(rows: np.ndarray) -> Windows:
-        channel, anchor = stocks.channel[rows], stocks.anchor[rows]
-        return Windows(
-            channel=channel,
-            anchor=anchor,
-            time=time[rows],
-            end=end[rows],
-            past=pasts(stocks.values, channel, anchor, _LOOKBACK),
-            context=scale(features[rows]),
-            future=futures(stocks.values, channel, anchor, horizon),
-        )
-
-    def mean_future(rows: np.ndarray) -> np.ndarray:
-        future = futures(stocks.values, stocks.channel[rows], stocks.anchor[rows], horizon)
-        return channel_means(future, stocks.channel[rows], len(stocks.tickers))
-
-    sets = list(map(cut, members))
-    history = History(
-        settings=Settings(
-            horizon=horizon,
-            lookback=_LOOKBACK,
-            stride=_STRIDE,
-            pool_size=pool_size,
-            k=k,
-            scope="cross",
-            pattern="from_start",
-        ),
-        train=Phase(sets[0], sets[1]),
-        validation=Phase(sets[2], sets[3]),
-        memory=sets[4],
-        values=np.where(stocks.clock < cuts[2], stocks.values, np.nan),
-        train_end=int(cuts[1]),
-        calendar=stocks.dates.astype("datetime64[s]").astype(np.int64),
-        train_mean_future=mean_future(members[1]),
-        mean_future=mean_future(np.concatenate([members[1], members[3]])),
-        scale=10 * float(np.diff(sets[0].past).std()),
-        aligned=False,
+    ends = [*np.searchsorted(stocks.dates, new_years), len(stocks.dates)]
+    if holdout == "validation":
+        ends = [*before_the_test(ends[0], max(1, ends[1])), ends[2]]
+    settings = Settings(
+        horizon=horizon,
+        lookback=_LOOKBACK,
+        stride=_STRIDE,
+        pool_size=pool_size,
+        k=k,
+        scope="cross",
+        pattern="from_start",
+        holdout=holdout,
+        memory_cap=sys.maxsize,
+        query_caps=(sys.maxsize,) * 3,
     )
-    return Task(
+    sound = stocks.rows_to_gap >= (gap_check_rows or horizon)
+    task = build_task(
+        stocks.values,
+        stocks.channel[sound],
+        stocks.anchor[sound],
+        ends,
+        settings,
         dataset=stocks.name,
-        variant="all_queries",
         channels=stocks.tickers,
-        history=history,
-        queries=sets[5],
-        values=stocks.values,
+        calendar=stocks.dates,
+        clock=stocks.clock,
+        context=stocks.context[sound, _CONTEXTS[context]],
+        margin=1,  # the paper dates a query by its last price, and not by its future's first
+        remedy=f"It runs from {stocks.dates[0]} to {stocks.dates[-1]}. Set split_years to three "
+        "years within that span.",
     )
+    large_move = 10 * float(np.diff(task.history.train.memory.past).std())
+    return replace(task, variant="all_queries", history=replace(task.history, scale=large_move))
 
 
 def same_stock_task(cross: Task) -> Task:
     """Each query keeps to its own stock. Those with fewer than k windows there are left out."""
-    history, k = cross.history, cross.settings.k
+    return with_own_memory(with_settings(cross, "same", scope="same", min_pool=cross.settings.k))
 
-    def eligible(queries: Windows, memory: Windows) -> Windows:
-        own = np.bincount(memory.channel, minlength=len(cross.channels))[queries.channel]
-        if not (own >= k).any():
-            raise WhmError(f"No stock of {cross.dataset} has {k} windows before its queries.")
-        return queries[own >= k]
 
-    train, validation = (
-        Phase(phase.memory, eligible(phase.queries, phase.memory))
-        for phase in (history.train, history.validation)
-    )
-    settings = replace(cross.settings, scope="same", min_pool=k)
-    return replace(
-        cross,
-        variant="same",
-        history=replace(history, settings=settings, train=train, validation=validation),
-        queries=eligible(cross.queries, history.memory),
-    )
+def ablation_task(
+    stocks: Stocks, horizon: int, variant: str, context: str, size: int, **options: Any
+) -> Task:
+    """The common queries, with another context and pool size. Pools up to 200 share one search."""
+    task = cross_stock_task(stocks, horizon, context=context, **options)
+    task = replace(task, queries=same_stock_task(task).queries)
+    return with_settings(task, variant, pool_size=size, search_depth=200)
 
 
 def with_settings(task: Task, variant: str, **changes: Any) -> Task:
