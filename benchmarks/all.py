@@ -21,7 +21,7 @@ from library_calls import CALLS, SIZES, write_sales
 from measuring import memory
 
 from whm_tools.batch.plan import shipped_jobs
-from whm_tools.batch.provenance import commit, hardware, versions
+from whm_tools.batch.record import commit, hardware, versions
 
 HERE = Path(__file__).parent.resolve()
 WHM = shutil.which("whm", path=sysconfig.get_path("scripts")) or "whm"

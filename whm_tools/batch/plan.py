@@ -1,7 +1,5 @@
 """From parameter files and overrides to a checked list of runs, before any work starts."""
 
-import ast
-import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +9,16 @@ from typing import Any
 import yaml
 
 from whm_core.errors import WhmError, check_choice, suggest
-from whm_tools.batch.checking import Parameters, assignments
-from whm_tools.batch.parameters import BY_NOTEBOOK
-from whm_tools.batch.shipped import NOTEBOOKS, PARAMS, TIERS, notebook_path, own_or_shipped
+from whm_tools.batch import folders, shipped
+from whm_tools.batch.parameters import BY_NOTEBOOK, Parameters
+from whm_tools.batch.shipped import (
+    NO_EFFECT,
+    NOTEBOOKS,
+    PARAMS,
+    TIERS,
+    notebook_path,
+    own_or_shipped,
+)
 
 
 @dataclass(frozen=True)
@@ -21,26 +26,59 @@ class Job:
     file: Path
     notebook: Path
     parameters: Parameters
+    overridden: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.file.stem
 
+    @property
+    def request(self) -> dict[str, Any]:
+        """The parameter file and the -p values. The same request replaces its earlier run."""
+        values = self.parameters.recorded()
+        overrides = {name: values[name] for name in self.overridden if name not in NO_EFFECT}
+        return {"file": shipped.portable(self.file), "overrides": overrides}
 
-def defaults(notebook: str, path: Path | None = None) -> dict[str, Any]:
-    """The values in a notebook's `parameters` cell. A copy may add names of its own there."""
-    path = path or notebook_path(notebook)
+    def own_folder(self, results: Path) -> Path:
+        def is_same(record: folders.Record) -> bool:
+            if "request" in record:
+                return record["request"] == self.request
+            return results.name in TIERS or self.parameters.is_same(record)  # from format 1
+
+        return folders.own_folder(results / self.name, self.request, is_same)
+
+    def why_not_judged(self) -> str | None:
+        """For a file that bears the name of one of the paper's, what sets it apart."""
+        if (file := f"paper/{self.name}") not in shipped.seal()["settings"]:
+            return None
+        if changed := shipped.departures(self.parameters.recorded(), file):
+            return f"it has other values of {', '.join(changed)}"
+        return "its notebook's code was edited" if shipped.is_edited(self.notebook) else None
+
+
+def _first_cell(notebook: str, path: Path) -> dict[str, Any]:
+    """Each name in the `parameters` cell, with its value, or `...` if a user's own is computed."""
     try:
         cells = json.loads(path.read_bytes())["cells"]
         (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
-        values = assignments("".join(cell["source"]))
-        declared = BY_NOTEBOOK[notebook].model_fields
-        return {name: ast.literal_eval(values[name]) for name in values if name in declared}
-    except (ValueError, KeyError, TypeError, SyntaxError):
-        raise WhmError(
-            f"{path} must be a notebook with one cell tagged `parameters`, which gives each "
-            "parameter a plain value, such as [24, 48]."
-        ) from None
+        source = "".join(cell["source"])
+        names, values = shipped.assignments(source), shipped.plain_values(source)
+        if "notebook" in values and not BY_NOTEBOOK[notebook].model_fields.keys() & (
+            names.keys() - values.keys()
+        ):
+            return {name: values.get(name, ...) for name in names}
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise WhmError(
+        f"{path} must be a notebook with one cell tagged `parameters`, which gives each "
+        "parameter a plain value, such as [24, 48]."
+    )
+
+
+def defaults(notebook: str, path: Path | None = None) -> dict[str, Any]:
+    """The plain values in a notebook's `parameters` cell."""
+    cell = _first_cell(notebook, path or notebook_path(notebook))
+    return {name: value for name, value in cell.items() if value is not ...}
 
 
 def parameter_files(arguments: Iterable[str]) -> list[Path]:
@@ -74,10 +112,12 @@ def plan(
 ) -> list[Job]:
     """Jobs in notebook order. An override goes to each notebook that has such a parameter."""
     contents = {file: _read(file) for file in files}
+    notebooks = {file: find_notebook(values["notebook"], file) for file, values in contents.items()}
+    cells = {file: _first_cell(contents[file]["notebook"], notebooks[file]) for file in files}
     kinds = {file: BY_NOTEBOOK[values["notebook"]] for file, values in contents.items()}
-    known = {name: None for kind in kinds.values() for name in kind.model_fields}
+    known = {file: [*cells[file], *kinds[file].model_fields] for file in files}
     for name in overrides:
-        check_choice("parameter", name, known)
+        check_choice("parameter", name, [name for names in known.values() for name in names])
     if workers is not None:
         overrides = {**overrides, "jobs": workers}
     jobs: dict[str, Job] = {}
@@ -86,14 +126,18 @@ def plan(
             raise WhmError(f"Two parameter files are named {file.stem}, and would share a folder.")
         if "output_dir" in values or "output_dir" in overrides:
             raise WhmError("`whm run` sets output_dir itself. Use --output to choose the folder.")
-        notebook = find_notebook(values["notebook"], file)
+        notebook = notebooks[file]
         declared = defaults(values["notebook"], notebook)
-        changes = {name: value for name, value in overrides.items() if name in declared}
+        changes = {name: value for name, value in overrides.items() if name in known[file]}
+        # A path is relative to where it was written.
+        homes = dict.fromkeys(declared, (notebook.parent, notebook.parent.parent))
+        homes |= dict.fromkeys(values, (file.parent, Path.cwd()))
+        homes |= dict.fromkeys(changes, (Path.cwd(), shipped.workspace()))
         try:
-            checked = kinds[file].check(declared | values | changes)
+            checked = kinds[file].check(declared | values | changes, cells[file], homes)
         except WhmError as error:
             raise WhmError(f"{file.name}: {error}") from None
-        jobs[file.stem] = Job(file, notebook, checked)
+        jobs[file.stem] = Job(file, notebook, checked, tuple(changes))
     return sorted(jobs.values(), key=lambda job: job.parameters.notebook)
 
 
@@ -124,23 +168,6 @@ def too_heavy(jobs: Iterable[Job], arguments: Iterable[str]) -> list[Job]:
 
 
 def shipped_jobs(tier: str) -> list[Job]:
-    """As they were shipped, whatever copies a user has."""
-    return [_shipped_job(file) for file in sorted((PARAMS / tier).glob("*.yaml"))]
-
-
-def _shipped_job(file: Path) -> Job:
-    return plan([file], {}, find_notebook=lambda name, file: NOTEBOOKS / f"{name}.ipynb")[0]
-
-
-def shipped_as(parameters: Parameters) -> str | None:
-    """The shipped file, as "tier/name", that has these settings for these or other horizons."""
-
-    def essence(some: Parameters) -> dict[str, Any]:
-        return some.model_dump(exclude={"output_dir", "jobs", "horizons", "heavy"})
-
-    for tier in TIERS:
-        for file in sorted((PARAMS / tier).glob(f"{parameters.study}_*.yaml")):
-            with contextlib.suppress(WhmError):  # a slip in another file must not cost this run
-                if essence(_shipped_job(file).parameters) == essence(parameters):
-                    return f"{tier}/{file.stem}"
-    return None
+    """Whatever copies a user has."""
+    files = sorted((PARAMS / tier).glob("*.yaml"))
+    return plan(files, {}, find_notebook=lambda name, file: NOTEBOOKS / f"{name}.ipynb")

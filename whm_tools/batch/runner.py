@@ -1,80 +1,218 @@
-"""Running jobs one after another, and then the report."""
+"""Executing notebooks with papermill: a list of jobs and then the report, or one analysis."""
 
+import contextlib
+import functools
+import logging
+import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from whm_tools.batch import folders, report_pages
-from whm_tools.batch.execute import NotebookFailed, execute
-from whm_tools.batch.kernels import Kernels
-from whm_tools.batch.locks import locked
-from whm_tools.batch.notebook_html import write_html
+from whm_core.errors import WhmError
+from whm_tools.batch import folders, shipped
+from whm_tools.batch.parameters import YourData
 from whm_tools.batch.plan import Job
-from whm_tools.batch.shipped import notebook_path
+
+logging.getLogger("papermill").addHandler(logging.NullHandler())  # a failure is reported once
+_EXECUTED, _PAGE = "notebook.ipynb", "notebook.html"
 
 
-def run_jobs(jobs: Sequence[Job], results: Path) -> list[str]:
-    """Carry on past a notebook that fails, and return a line about each that did."""
-    report_pages.check_report_free(results)
+class NotebookFailed(Exception):
+    def __init__(self, notebook: str, cell: int, kind: str, message: str) -> None:
+        super().__init__(f"cell {cell} of {notebook}.ipynb: {kind}: {message}")
+        self.cell, self.kind, self.message = cell, kind, message
+
+
+def run_jobs(jobs: Sequence[Job], results: Path, *, keep_others: bool = False) -> list[str]:
+    """Carry on past a notebook that fails, and return a line about each that did.
+
+    With `keep_others`, a job whose folder holds another request's run gets a folder of its own.
+    """
+
+    def place(job: Job) -> Path:
+        return job.own_folder(results) if keep_others else results / job.name
+
+    folders.check_free(results, folders.REPORT_PAGES, folders.REPORT)
     for job in jobs:
-        folders.check_free(results / job.name, (*folders.RESULTS, *folders.PAGES))
-    report = notebook_path("10_report", jobs[0].file if jobs else None)
+        folders.check_free(place(job), (*job.parameters.leaves, _EXECUTED, _PAGE))
+        job.parameters.check_inputs(place(job))
     failures = []
-    with Kernels([*(job.notebook for job in jobs), report]) as kernels:
-        for number, job in enumerate(jobs, start=1):
-            print(f"[{number}/{len(jobs)}] {job.name}", file=sys.stderr, flush=True)
-            started = time.perf_counter()
-            try:
-                _run_job(job, results / job.name, kernels)
-                print(f"Finished in {time.perf_counter() - started:.0f} s.", file=sys.stderr)
-            except NotebookFailed as failure:
-                outcome = "was not run" if failure.kind == "DataUnavailable" else "failed"
-                failures.append(f"{job.name} {outcome}, at {failure}")
-                print(failures[-1], file=sys.stderr)
+    for number, job in enumerate(jobs, start=1):
+        _say(f"[{number}/{len(jobs)}] {job.name}")
+        if reason := job.why_not_judged():
+            _say(f"It will not be judged against the paper: {reason}.")
+        started = time.perf_counter()
         try:
-            build_report(results, report, kernels)
+            folder = _run_job(job, functools.partial(place, job))
+            _say(f"Finished in {time.perf_counter() - started:.0f} s: {shipped.portable(folder)}")
         except NotebookFailed as failure:
-            failures.append(f"The report failed, at {failure}")
+            outcome = "was not run" if failure.kind == "DataUnavailable" else "failed"
+            failures.append(f"{job.name} {outcome}, at {failure}")
+            _say(failures[-1])
+    try:
+        build_report(results, shipped.notebook_path("10_report", jobs[0].file if jobs else None))
+    except NotebookFailed as failure:
+        if failure.kind == "FolderInUse":
+            raise WhmError(
+                f"The runs are kept, but there is no report. {failure.message}"
+            ) from None
+        failures.append(f"The report failed, at {failure}")
     return failures
 
 
-def _run_job(job: Job, folder: Path, kernels: Kernels) -> None:
+def _run_job(job: Job, place: Callable[[], Path]) -> Path:
     """An earlier run is replaced only by a finished one. A failure is kept beside it."""
-    with folders.drafting(folder) as draft:
-        executed = draft / "notebook.ipynb"
-        parameters = job.parameters.model_dump() | {"output_dir": str(draft)}
+    with folders.drafting(place) as draft:
+        folder = draft.parent
         try:
-            execute(job.notebook, parameters, executed, kernels)
-            if not (draft / "run.json").exists():
-                raise NotebookFailed(job.notebook.stem, 0, "NoResult", "run.finish was not called")
+            record = _execute_run(job.notebook, job.parameters.model_dump(), draft)
         except NotebookFailed as failure:
-            report_pages.remove_report(folder.parent)
-            _keep_failure(failure, executed, folders.failure_folder(folder))
+            folders.remove_report(folder.parent)
+            _keep_failure(failure, draft / _EXECUTED, folders.failure_folder(folder))
             raise
-        write_html(executed, job.name)
-        report_pages.remove_report(folder.parent)
-        folders.move_in(draft, folder)
+        _write_html(draft / _EXECUTED, job.name)
+        folders.remove_report(folder.parent)
+        folders.move_in(draft, record | {"request": job.request})
+    return folder
 
 
 def _keep_failure(failure: NotebookFailed, executed: Path, folder: Path) -> None:
-    with folders.drafting(folder) as draft:
-        executed.rename(draft / executed.name)
-        folders.write_record(
-            draft, {"status": "failed", "cell": failure.cell, "error": failure.kind}
-        )
-        folders.move_in(draft, folder)
+    try:
+        with folders.drafting(folder) as draft:
+            executed.rename(draft / executed.name)
+            folders.move_in(
+                draft, {"status": "failed", "cell": failure.cell, "error": failure.kind}
+            )
+    except folders.FolderInUse as error:
+        _say(f"The failed attempt is not kept. {error}")
 
 
-def build_report(
-    results: Path, notebook: str | Path = "10_report", kernels: Kernels | None = None
-) -> None:
-    print("Writing the report", file=sys.stderr, flush=True)
-    with locked(results), tempfile.TemporaryDirectory() as scratch:
-        report_pages.remove_report(results)
+def build_report(results: Path, notebook: Path | None = None) -> None:
+    _say("Writing the report")
+    notebook = notebook or shipped.notebook_path("10_report")
+    # Reports take turns, so that the last to be written has read the latest runs.
+    with folders.locked(results, ".whm-reporting"), tempfile.TemporaryDirectory() as scratch:
+        folders.remove_report(results)
+        execute(notebook, {"output_dir": str(results)}, Path(scratch, _EXECUTED))
+
+
+def analyze(parameters: YourData, output: Path | None) -> Path:
+    """Run the shipped notebook on these parameters alone, and return the folder of results."""
+
+    def place() -> Path:
+        usual = shipped.outputs_dir(parameters.folder_name)
+        return output or folders.own_folder(usual, parameters.identity(), parameters.is_same)
+
+    parameters.check_folder(place(), [_EXECUTED])
+    notebook = shipped.NOTEBOOKS / f"{parameters.notebook}.ipynb"
+    _say(f"Analysing {shipped.portable(parameters.file or '')}")
+    if shipped.is_edited(notebook):
+        _say(f"The code of {notebook} was edited, and runs as it is now.")
+    with folders.drafting(place) as draft:
         try:
-            execute(notebook, {"output_dir": str(results)}, Path(scratch, "report.ipynb"), kernels)
-        except BaseException:
-            report_pages.remove_report(results)  # it may be half written
-            raise
+            record = _execute_run(notebook, parameters.model_dump(), draft, keep_defaults=False)
+        except NotebookFailed as failure:
+            is_plain = failure.kind in ("WhmError", "DataUnavailable")
+            message = failure.message if is_plain else f"The analysis failed, at {failure}"
+            raise WhmError(message) from None
+        folders.move_in(draft, record)
+    return draft.parent
+
+
+def _execute_run(
+    notebook: Path, parameters: dict[str, Any], draft: Path, *, keep_defaults: bool = True
+) -> folders.Record:
+    """The executed notebook names its real folder, so that it can be opened and run again."""
+    with environment(**{folders.DRAFT_VARIABLE: str(draft)}):
+        parameters = parameters | {"output_dir": str(draft.parent)}
+        execute(notebook, parameters, draft / _EXECUTED, keep_defaults=keep_defaults)
+    if not (draft / folders.RUN).exists():
+        raise NotebookFailed(notebook.stem, 0, "NoResult", "run.finish was not called")
+    return folders.read_record(draft)
+
+
+def execute(
+    source: Path, parameters: dict[str, Any], target: Path, *, keep_defaults: bool = True
+) -> None:
+    """Run a notebook in a fresh kernel, and save it at `target`, even if it fails."""
+    import nbformat
+    import papermill
+    from jupyter_client import AsyncKernelManager
+    from jupyter_client.kernelspec import KernelSpecManager
+    from nbclient.exceptions import DeadKernelError
+
+    class ThisEnvironment(AsyncKernelManager):
+        """A kernel that is registered as "python3" may belong to another environment."""
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+    if source.parent != shipped.NOTEBOOKS:
+        _say(f"Using your copy, {source}")
+    notebook = nbformat.read(source, 4)
+    for cell in notebook.cells:
+        if not keep_defaults and "parameters" in cell.metadata.get("tags", ()):
+            cell.source = ""
+    # After a kill, the pool's tidying process would report what it removed as leaks.
+    filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
+    try:
+        with environment(PYTHONWARNINGS=",".join(filters)):
+            papermill.execute_notebook(
+                notebook,
+                str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats it
+                parameters,
+                kernel_name="python3",
+                kernel_manager_class=ThisEnvironment,
+                extra_arguments=["--log-level=CRITICAL"],
+                progress_bar=False,
+                stderr_file=sys.stderr,  # so the notebook's progress bars show live
+            )
+    except papermill.PapermillExecutionError as error:
+        raise NotebookFailed(source.stem, error.exec_count, error.ename, error.evalue) from None
+    except DeadKernelError:
+        last = max(cell.get("execution_count") or 0 for cell in nbformat.read(target, 4).cells)
+        reason = "it may have run out of memory"
+        raise NotebookFailed(source.stem, last, "DeadKernel", reason) from None
+
+
+@contextlib.contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set variables for this process, and for the kernels and workers that it starts meanwhile."""
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(earlier)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+@functools.cache
+def _exporter() -> Any:
+    from nbconvert import HTMLExporter
+
+    return HTMLExporter()
+
+
+def _is_progress(output: Any) -> bool:
+    return output.get("name") == "stderr" and ("\r" in output.text or not output.text.strip())
+
+
+def _write_html(executed: Path, title: str) -> None:
+    """An executed notebook as a page, without its progress bars."""
+    import nbformat
+
+    notebook = nbformat.read(executed, 4)
+    for cell in notebook.cells:
+        if "outputs" in cell:
+            cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
+    page, _ = _exporter().from_notebook_node(notebook, {"metadata": {"name": title}})
+    executed.with_suffix(".html").write_text(page, encoding="utf-8")

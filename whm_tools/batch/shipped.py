@@ -1,15 +1,30 @@
-"""Where the notebooks, the parameter files and the outputs are, and a user's copies of them."""
+"""Where the notebooks and parameter files are, a user's copies of them, and their seal.
 
+In a checkout, the shipped notebooks are the very ones that JupyterLab saves. So what was released
+is kept apart, in `seal.json`: each parameter file's full settings, and a digest of each code cell.
+"""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import itertools
 import json
 import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
+
+from whm_core.files import written_whole
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries them inside the package; a checkout has them beside it.
 ROOT = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 NOTEBOOKS = ROOT / "notebooks"
 PARAMS = ROOT / "params"
+SEAL = Path(__file__).with_name("seal.json")
 TIERS = ("paper", "reduced", "demo")
+NO_EFFECT = ("jobs", "heavy", "cache")  # the parameters that change no result
 
 
 def workspace() -> Path:
@@ -20,6 +35,12 @@ def workspace() -> Path:
 
 def outputs_dir(name: str) -> Path:
     return workspace() / "outputs" / name
+
+
+def portable(path: str | Path) -> str:
+    """A path as records keep it: from the workspace if it lies there, so that both can be moved."""
+    homes = (home for home in (workspace(), ROOT.resolve()) if Path(path).is_relative_to(home))
+    return next((Path(path).relative_to(home) for home in homes), Path(path)).as_posix()
 
 
 def own_or_shipped(relative: Path, beside: Path | None = None) -> Path:
@@ -34,17 +55,6 @@ def notebook_path(name: str, beside: Path | None = None) -> Path:
     return own_or_shipped(Path("notebooks", f"{name}.ipynb"), beside)
 
 
-def is_edited(notebook: Path, name: str) -> bool:
-    """Whether a notebook's code differs from that of the shipped one of this name."""
-
-    def code(path: Path) -> list[str]:
-        cells = json.loads(path.read_bytes())["cells"]
-        sources = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-        return list(filter(None, sources))
-
-    return code(notebook) != code(NOTEBOOKS / f"{name}.ipynb")
-
-
 def copy_to(folder: Path) -> tuple[list[Path], list[Path]]:
     """Copy the notebooks and parameter files. Returns those written, and those already there."""
     written, kept = [], []
@@ -54,7 +64,83 @@ def copy_to(folder: Path) -> tuple[list[Path], list[Path]]:
             kept.append(target)
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Half a copy, left by a full disk, would be kept next time as the user's own.
-        shutil.copyfile(source, draft := target.with_name(f".{target.name}.copying"))
-        written.append(draft.replace(target))
+        with written_whole(target) as draft:  # half a copy would be kept as the user's own
+            shutil.copyfile(source, draft)
+        written.append(target)
     return written, kept
+
+
+def code_cells(notebook: Path) -> list[str]:
+    cells = json.loads(notebook.read_bytes())["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+
+
+def statements(cell: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(cell).body
+    except SyntaxError:
+        return []
+
+
+def assignments(cell: str) -> dict[str, ast.expr]:
+    found: dict[str, ast.expr] = {}
+    for node in statements(cell):
+        match node:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                found |= {name: value} if value else {}
+    return found
+
+
+def plain_values(cell: str) -> dict[str, Any]:
+    """The values that a cell assigns, where they are literals."""
+    values = {}
+    for name, expression in assignments(cell).items():
+        with contextlib.suppress(ValueError, TypeError):
+            values[name] = ast.literal_eval(expression)
+    return values
+
+
+def is_injected(cell: str) -> bool:
+    """Papermill puts its values in a cell of their own, under this comment."""
+    return cell.startswith("# Parameters\n")
+
+
+def code_digests(cells: Iterable[str]) -> list[str]:
+    """Of each cell that does more than give the parameters plain values."""
+
+    def sets_parameters(cell: str) -> bool:
+        values = plain_values(cell)
+        return (is_injected(cell) or "notebook" in values) and len(values) == len(statements(cell))
+
+    code = (cell.strip() for cell in cells if cell.strip() and not sets_parameters(cell))
+    return [hashlib.sha256(cell.encode()).hexdigest()[:12] for cell in code]
+
+
+@functools.cache
+def seal() -> dict[str, dict[str, Any]]:
+    """The "code" of each notebook, and the "settings" of each parameter file, as "tier/name"."""
+    return json.loads(SEAL.read_bytes())
+
+
+def is_edited(notebook: Path) -> bool:
+    return code_digests(code_cells(notebook)) != seal()["code"][notebook.stem]
+
+
+def ran_as_sealed(notebook: str, history: Iterable[str]) -> bool:
+    """Whether a kernel has run only this notebook's sealed cells, and lately from the top."""
+    sealed = seal()["code"][notebook]
+    ran = [digest for digest, _ in itertools.groupby(code_digests(history))]
+    in_order = any(ran[-count:] == sealed[:count] for count in range(1, len(sealed) + 1))
+    return in_order and set(ran) <= set(sealed)
+
+
+def departures(settings: Mapping[str, Any], file: str) -> list[str]:
+    """The settings that are not those of a shipped file, given as "tier/name"."""
+    sealed = seal()["settings"][file]
+    fixed = (name for name in sealed if name not in (*NO_EFFECT, "horizons"))
+    return [name for name in fixed if settings.get(name) != sealed[name]]
+
+
+def shipped_as(settings: Mapping[str, Any]) -> str | None:
+    """The shipped file, as "tier/name", that has these settings for these or other horizons."""
+    return next((file for file in seal()["settings"] if not departures(settings, file)), None)
