@@ -22,7 +22,10 @@ from torch import Tensor, nn
 from whm_core.training import Objective, Schedule, restored, seeded, train, weights_of
 
 FOLDS = 3
-P = dict(KW=64, KEY=8, G=2, B=128, RS=250, RLR=0.01, RWD=0.1, RDROP=0.1)
+import os
+def P(name, default):
+    return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
+
 _TEMPERATURES = 0, 0.15, 0.4, 0.7, 1
 _STAGES = 10  # the learning rate is set this many times
 
@@ -66,14 +69,17 @@ class Layers(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(copies * FOLDS, 1, b) for _, b in pairs)
         self.weights[-1].data *= start
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, which: slice | None = None) -> Tensor:
         for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if which:
+                weight, bias = weight[which], bias[which]
             rows = torch.baddbmm(bias, nn.functional.silu(rows) if number else rows, weight)
         return rows
 
 
-def train_briefly(model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, schedule: Schedule) -> None:
+def train_briefly(model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, **rates: float) -> None:
     """One cycle of the learning rate, on batches that `draw` picks."""
+    schedule = Schedule(max_epochs=_STAGES, max_gradient_norm=1, **rates)
     objective = Objective(steps, loss)
 
     def batches(stage: int) -> Iterator[tuple[Objective, Tensor]]:
@@ -93,16 +99,17 @@ class Residuals:
     residual: np.ndarray
     importance: np.ndarray  # of the row's score
     step: np.ndarray  # rows retrieve from those at much the same step
-    channel: np.ndarray
-    time: np.ndarray  # of the outcome, in steps
-    fold: np.ndarray
-    apart: int  # a channel's rows within this many steps share their errors
+    block: np.ndarray  # of time. A row learns nothing from its own, whose errors it shares
+
+    @property
+    def fold(self) -> np.ndarray:
+        return self.block % FOLDS
 
 
 class _Network(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = Layers(width, P["KW"], P["KW"], P["KEY"] + 1, start=0.5)
+        self.layers = Layers(width, P("KW", 48), P("KW", 48), P("KEY", 6) + 1, start=0.5)
         self.linear = Layers(width, 1, start=0)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,15 +135,14 @@ class Relevance:
     @classmethod
     def fit(cls, past: Residuals, steps: int, seed: int = 0) -> "Relevance":
         """Each batch is its own memory. The fold that a network never saw chooses its settings."""
-        inputs, residual, importance, channel, time = map(
-            torch.as_tensor, (past.inputs, past.residual, past.importance, past.channel, past.time)
+        inputs, residual, importance, time = map(
+            torch.as_tensor, (past.inputs, past.residual, past.importance, past.block)
         )
         by_step = torch.as_tensor(np.argsort(past.step, kind="stable"))
         held = [torch.as_tensor(past.fold)[by_step] == fold for fold in range(FOLDS)]
 
         def draw(among: list[Tensor], middle: Tensor, size: int) -> Tensor:
             """(folds, groups, size) rows. A group's rows are at nearby steps."""
-            place = (middle + 0.2 * (torch.rand(*middle.shape[:2], size) - 0.5)).clamp(0, 1 - 1e-6)
             place = (middle + 0.2 * (torch.rand(*middle.shape[:2], size) - 0.5)).abs()
             place = (1 - (1 - place).abs()).clamp(max=1 - 1e-6)
             return torch.stack([rows[(at * len(rows)).long()] for rows, at in zip(among, place, strict=True)])
@@ -144,7 +150,7 @@ class Relevance:
         def encode(model: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
             given = inputs[rows.flatten(1)]
             if model.training:
-                given = given + P["RDROP"] * torch.randn_like(given[0])
+                given = given + P("RDROP", 0.3) * torch.randn_like(given[0])
             keys, scale = model(given)
             return keys.unflatten(1, rows.shape[1:]), scale.view_as(rows)
 
@@ -166,8 +172,7 @@ class Relevance:
         seen = [by_step[~own] for own in held]
         with seeded(seed):
             model = _Network(inputs.shape[1])
-            schedule = Schedule(learning_rate=P["RLR"], weight_decay=P["RWD"], max_epochs=_STAGES, max_gradient_norm=1)
-            train_briefly(model, loss, lambda: draw(seen, torch.rand(FOLDS, P["G"], 1), P["B"]), steps, schedule)
+            train_briefly(model, loss, lambda: draw(seen, torch.rand(FOLDS, P("G", 2), 1), P("B", 128)), steps, learning_rate=P("RLR", 0.01), weight_decay=P("RWD", 0.1))
             middle = torch.linspace(0.05, 0.95, 8)[None, :, None].expand(FOLDS, -1, -1)
             asking, memory = draw([by_step[own] for own in held], middle, 192), draw(seen, middle, 320)
         with torch.inference_mode():

@@ -8,48 +8,66 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from whm_core.guidance.relevance import P
 
-from whm_tools.forecasting.timeline import WEEK, YEAR, Timeline
+from whm_core.guidance.relevance import P
+from whm_tools.forecasting.timeline import Timeline
+from whm_tools.reading.clock import DAY, WEEK, YEAR
 
 LARGEST = 30  # units; a feature or a surprise beyond this is cut down to it
+NAMED_SERIES = 32  # up to this many, each series has a feature and a regression of its own
 _YEARS = 5  # earlier years that are consulted
-_NAMED_SERIES = 32  # up to this many, each series has a feature of its own
+_FEW, _MANY = 5, 12  # earlier cycles that make a slot's median, and its mean
+_GRAINS = 2.0**22  # sums are kept in whole numbers of these to a unit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Features:
     """Arrays of (windows, steps). A value is modelled as (value − base) / unit."""
 
-    inputs: np.ndarray  # (windows, steps, features), of which the first are simple forecasts
-    forecasts: int  # how many those are
+    inputs: np.ndarray  # (windows, steps, features): simple forecasts, nearness, and context
+    forecasts: int  # how many of those are simple forecasts
     base: np.ndarray
     unit: np.ndarray
     usual_unit: np.ndarray  # (windows, 1): the series' unit over a long time
+    outline: np.ndarray  # (windows, features): the past's shape, level, age and volatility
+    readings: np.ndarray  # (windows,): how many came before
+    signed: np.ndarray  # (windows,): whether any of them was negative
+    unfinished: np.ndarray  # (windows,): whether the last was set aside as an unfinished period
 
 
 class RunningMean:
-    """Means over any stretch of an array that has no gaps."""
+    """Means over any stretch of an array that has no gaps.
+
+    The sums are integers, which never round, so nothing outside a stretch can move its mean.
+    """
 
     def __init__(self, values: np.ndarray) -> None:
-        self._total = np.zeros(len(values) + 1)
-        np.cumsum(values, out=self._total[1:], dtype=float)
+        self._total = np.zeros(len(values) + 1, np.int64)
+        self._total[1:] = np.multiply(values, _GRAINS, dtype=np.float32).clip(-(2.0**56), 2.0**56)
+        np.cumsum(self._total, out=self._total)
 
     def __call__(self, first: np.ndarray, end: np.ndarray, count: Any) -> np.ndarray:
         """Of the last `count` values before `end`, from `first` on. With none, it is 0."""
         start = np.minimum(np.maximum(first, end - count), end)
-        return (self._total[end] - self._total[start]) / np.maximum(end - start, 1)
+        total = (self._total[end] - self._total[start]).astype(np.float32)
+        return total / (np.maximum(end - start, 1).astype(np.float32) * _GRAINS)
+
+
+def median_of_five(a: Any, b: Any, c: Any, d: Any, e: Any) -> np.ndarray:
+    """By comparisons, which is ten times as fast as sorting."""
+    low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e))
 
 
 def without_spikes(values: np.ndarray, first: np.ndarray, span: np.ndarray, cycle: np.ndarray) -> np.ndarray:
     """A reading far from the latest five's median is cut down, unless it was so a cycle before."""
     number = np.arange(len(values))
     lags = [values[np.maximum(number - back, first)] for back in range(5)]
-    middle = np.median(lags, axis=0)
+    middle = median_of_five(*lags)
     gap = np.abs(values - middle)
     usual = RunningMean(np.sqrt(np.abs(values - lags[4])))(first, number, 14 * span) ** 2
-    reach = np.where(number - first < np.maximum(2 * span, 12), np.inf, P["TAME"] * usual + 0.3*np.abs(middle))
+    reach = np.where(number - first < np.maximum(2 * span, 12), np.inf, P("TAME", 6) * usual + 0.3*np.abs(middle))
     for back in (span, cycle):
         reach = np.maximum(reach, 1.5 * gap[np.maximum(number - np.maximum(back, 2), first)])
     moving = RunningMean(values != lags[1])(first, number, 14 * span) > 0.6
@@ -66,18 +84,17 @@ class Season:
         first: np.ndarray,
         cycle: np.ndarray,
         size: np.ndarray,
-        counts: tuple[int, int],
     ) -> None:
         """Arrays have an entry a reading. Departures are shares of `size`, and so grow with it."""
-        self._counts, self.values, self.level = counts, values, RunningMean(values)
+        self.values, self.level = values, RunningMean(values)
         number = np.arange(len(values))
-        self.order = np.argsort(slot, kind="stable")
+        self.order = np.argsort(slot.astype(np.min_scalar_type(slot.max())), kind="stable")
         self._keys = slot[self.order].astype(np.int64) * (len(values) + 1) + self.order
         # A cycle centred on a reading is past by the next reading in its slot, unless gaps came
         # between. So each departure keeps to the readings before that next one.
         following = np.full(len(values), len(values))
         following[self.order[:-1]] = self.order[1:]
-        last = np.searchsorted(first, first, "right") if len(first) else first
+        last = np.searchsorted(first, first, "right")
         end = np.minimum(np.maximum(number + cycle // 2 + 1, first + cycle), last)
         end = np.where(following > number, np.minimum(end, following), end)
         self._end = end
@@ -89,8 +106,8 @@ class Season:
         place[self.order] = number
         begins = np.diff(slot[self.order], prepend=-1) | np.diff(first[self.order], prepend=-1)
         start = np.maximum.accumulate(np.where(begins, number, 0))[place]
-        usual = self._departures(start, place, counts[1])
-        usual *= self._growth(size[np.maximum(number - 1, first)], self._sizes(start, place, counts[1]))
+        usual = self._departures(start, place, _MANY)
+        usual *= self._growth(size[np.maximum(number - 1, first)], self._sizes(start, place, _MANY))
         self._agreement = RunningMean(usual * self._departure), RunningMean(usual**2)
         # The first cycle has no earlier one, and is adjusted by nothing.
         trust = self.trust(first, number, cycle)
@@ -123,8 +140,7 @@ class Season:
     ) -> dict[str, np.ndarray]:
         """What the readings before `end` say of a coming slot."""
         start, stop = self.places(slot, first, end)
-        few, many = self._counts
-        back = np.arange(1, few + 1)[:, None, None]
+        back = np.arange(1, _FEW + 1)[:, None, None]
         count = stop - start
         # A slot with fewer readings repeats them.
         reading = self.order[np.maximum(stop - 1 - (back - 1) % np.maximum(count, 1), 0)]
@@ -132,23 +148,23 @@ class Season:
         unsettled = self._end[reading] > end
         departure = np.where(unsettled, self.values[reading] - level, departure) * (count > 0)
         scaled = departure * self._growth(size, np.where(unsettled, size, self._size[reading]))
-        median = np.median(scaled, axis=0)
+        median = median_of_five(*scaled)
         spread = np.abs(scaled - median)
-        reach = 3 * np.median(spread, axis=0) * (count > 2) + 1e9 * (count <= 2)
+        reach = 3 * median_of_five(*spread) * (count > 2) + 1e9 * (count <= 2)
         older = np.maximum(stop - 1, start)
-        usual = self._departures(start, older, many - 1)
-        usual *= self._growth(size, self._sizes(start, older, many - 1))
+        usual = self._departures(start, older, _MANY - 1)
+        usual *= self._growth(size, self._sizes(start, older, _MANY - 1))
         tamed = scaled.clip(median - reach, median + reach)
-        share = 1 / np.clip(count, 1, many)
+        share = 1 / np.clip(count, 1, _MANY)
         return {
             "at": reading[0],
             "usual": usual + share * (tamed[0] - usual),
             "latest": tamed[0],
-            "added": tamed[0] * 0 + departure[:3].mean(axis=0),
+            "added": departure[:3].mean(axis=0),
             "recent": tamed[:3].mean(axis=0),
             "median": median,
             "reading": np.where(count > 0, self.values[reading[0]], level) - level,
-            "typical": np.where(count > 0, np.median(self.values[reading], axis=0), level) - level,
+            "typical": np.where(count > 0, median_of_five(*self.values[reading]), level) - level,
             "second": departure[1],
             "spread": spread.mean(axis=0),
         }
@@ -157,13 +173,15 @@ class Season:
 class Summaries:
     """Running summaries of every series, from which any window is described."""
 
-    def __init__(self, timeline: Timeline, values: np.ndarray, known: np.ndarray, effect: np.ndarray) -> None:
-        """`values` are less the effects of what is known ahead, and `known` describes that."""
+    def __init__(
+        self, timeline: Timeline, values: np.ndarray, known: np.ndarray, effect: np.ndarray | None
+    ) -> None:
+        """`values` are less the `effect` of what is known ahead, and `known` describes that."""
         self._timeline, self._known, self._effect = timeline, known, effect
         present = ~np.isnan(values)
         self._seen = np.concatenate([[0], present.cumsum()])  # readings before each row
         self._rows = np.flatnonzero(present)
-        series, values = timeline.series[present], values[present].astype(np.float32)
+        series, values = timeline.series[present], values[present].clip(-1e12, 1e12).astype("f4")
         self._first = self._seen[timeline.first]
         first, number = self._first[series], np.arange(len(values))
         short, long = timeline.cycles.T
@@ -171,21 +189,27 @@ class Summaries:
         span = self._span[series]
 
         self._zeros = RunningMean(timeline.values[present] == 0)
-        self._negatives = RunningMean(timeline.values[present] < 0)
-        self._untamed = values
-        values = without_spikes(values, first, span, timeline.cycles.max(axis=1)[series]) if P["TAME"] else values
-        self._tamed = values
-        self._plain = RunningMean(values)
-        signed = self._negatives(first, number + 1, len(values)) > 0
+        self._negatives = np.concatenate([[0], (timeline.values[present] < 0).cumsum()])
+        signed = self._negatives[1:] > self._negatives[first]
+        untamed = values
+        values = without_spikes(values, first, span, np.maximum(short, long)[series])
+        self._spike, self._plain = untamed - values, RunningMean(values)
         size = np.where(signed, 1, np.abs(self._plain(first, number + 1, span)))
-        size = self._size = (size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)).astype("f4")
-        self._seasons = []
-        for slot, cycle, counts in zip(timeline.slots, (short, long), ((5, 12), (5, 12)), strict=True):
-            if cycle.max() > 1:
-                season = Season(values, slot[present], first, cycle[series], size, counts)
+        size = self._size = size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)
+        self._seasons, tamed = [], values
+        for name, slot, cycle in zip(("short", "long"), timeline.slots.T, (short, long), strict=True):
+            if f"{name} cycle" in timeline.traits.has:
+                season = Season(values, slot[present], first, cycle[series], size)
                 self._seasons.append((season, slot, cycle))
                 values = season.adjusted
         self._level = RunningMean(values)
+
+        # A fall that is far larger than any of late may be a period that is not over.
+        expected = values[np.maximum(number - 1, first)] + tamed - values
+        fall, surprise = expected - untamed, RunningMean(np.abs(expected - untamed))
+        fell = (fall > 0.2 * expected) & (fall > 5 * surprise(first, number, 12 * span)) & ~signed
+        rare = RunningMean(fall > 0.2 * expected)(first, number, 12 * span) < 0.04
+        self._unfinished = fell & rare & (number - first > np.maximum(span, 7)) & (expected > 0)
         if effect is not None:
             self._mean_effect = RunningMean(effect)
             earlier = np.maximum(number - span, first)
@@ -208,6 +232,8 @@ class Summaries:
         timeline, anchor = self._timeline, anchor[:, None]
         series, row = timeline.series[anchor], anchor + step
         first, end, span = self._first[series], self._seen[anchor], self._span[series]
+        unfinished = self._unfinished[end - 1]
+        end = end - unfinished
         ahead = row - self._rows[end - 1]  # steps since the last reading
         count, size = end - first, self._size[end - 1]
 
@@ -227,7 +253,7 @@ class Summaries:
             for now, ever in zip(recent, lasting, strict=True)
         )
         unit = near * (far / near) ** (np.log(np.minimum(ahead, 4 * self._lag)) / np.log(self._lag))
-        context = [np.log(far / near), np.log(unit / near)]
+        context = [1 / np.sqrt(ahead), np.log(far / near), np.log(unit / near)]
         for errors, size_of in ((recent[0], near), (recent[1], far), (lasting[0], near), (lasting[1], far)):
             context += list(np.log((errors + floor) / size_of))
         for readings in (2, span):
@@ -279,7 +305,7 @@ class Summaries:
                 unit = unit * share**0.7
                 context.append(np.log(share))
         base = centre + seasonal
-        forecasts.append(self._untamed[end - 1] - self._tamed[end - 1])
+        forecasts += [self._spike[end - 1], unfinished * -level(1)]
         if self._effect is not None:
             effect, start = self._effect, timeline.first[series]
             mean = self._mean_effect
@@ -289,23 +315,27 @@ class Summaries:
             product, square = (one(first, end, 14 * span) for one in self._response)
             forecasts.append((product / (square + 1e-9)).clip(-1, 1) * (effect[row] - effect[earlier]))
         forecasts += self._earlier_years(anchor, row, first, end)
-        signed = self._negatives(first, end, count) > 0
+        signed = self._negatives[end] > self._negatives[first]
         forecasts.append(np.where(signed, 0, -base).clip(-3 * unit, 3 * unit))
 
         context += [np.log(spread / unit + 0.1) for spread in spreads]
         context += [
             np.log(ahead),
-            1 / ahead,
             ahead / timeline.horizon,
             np.log(np.minimum(count, 8 * memory)),
             self._zeros(first, end, span),
             self._zeros(first, end, 6 * span),
             np.where(signed, 6, np.arcsinh(base / unit)),
-            *timeline.calendar(row),
-            *timeline.calendar(anchor)[:2 * (timeline.st < WEEK / 7)],
         ]
-        if 1 < len(timeline.first) <= _NAMED_SERIES:
-            context += [series == number for number in range(len(timeline.first))]
+        has, fitted = timeline.traits.has, timeline.traits.fitted
+        if "hours" in has:
+            context += timeline.waves(row, DAY, 2) + timeline.waves(anchor, DAY)
+        if "weekdays" in has:
+            context += list(timeline.weekday(row) == np.array([0, 4, 5, 6])[:, None, None])
+        if "seasons" in has:
+            context += timeline.waves(row, YEAR)
+        if 1 < fitted <= NAMED_SERIES:
+            context += [timeline.number[series] == number for number in range(fitted)]
         for column in self._known.T:
             before = np.mean([column[np.maximum(anchor - 1 - n * span // 6, timeline.first[series])] for n in range(6)], axis=0)
             earlier = np.maximum(row - (step // span + 1) * span, timeline.first[series])
@@ -316,7 +346,31 @@ class Summaries:
             inputs[number] = feature
         inputs[: len(forecasts)] /= unit.astype(np.float32)
         inputs = np.ascontiguousarray(inputs.clip(-LARGEST, LARGEST).transpose(1, 2, 0))
-        return Features(inputs, len(forecasts), base, unit, lasting[1][:2].mean(axis=0) + floor)
+        usual_unit = lasting[1][:2].mean(axis=0) + floor
+        return Features(
+            inputs=inputs,
+            forecasts=len(forecasts),
+            base=base,
+            unit=unit,
+            usual_unit=usual_unit,
+            outline=self._outline(first, end, usual_unit, far),
+            readings=count[:, 0],
+            signed=signed[:, 0],
+            unfinished=unfinished[:, 0],
+        )
+
+    def _outline(
+        self, first: np.ndarray, end: np.ndarray, usual: np.ndarray, lately: np.ndarray
+    ) -> np.ndarray:
+        """What a reader would compare in two pasts. A gap of 1 in any column is a plain one."""
+        lookback, count = self._timeline.traits.lookback, end - first
+        edges = np.maximum(end - np.arange(7) * lookback // 6, first + 1)
+        course = self._plain(first, edges[:, :-1], np.maximum(-np.diff(edges), 1))
+        level = course.mean(axis=1, keepdims=True)
+        shape = (course - level) / (course.std(axis=1, keepdims=True) + usual / 2) / np.sqrt(6)
+        standing = np.arcsinh((level - self._plain(first, end, 26 * lookback)) / usual) / 2
+        age = 2 * np.log(np.minimum(count, 3 * lookback))
+        return np.hstack([shape, standing, np.log(lately / usual), age])
 
     def _earlier_years(
         self, anchor: np.ndarray, row: np.ndarray, first: np.ndarray, end: np.ndarray
@@ -326,7 +380,7 @@ class Summaries:
         Only the years' median and a tamed mean are given, so that one strange spell is not repeated.
         """
         timeline = self._timeline
-        if not timeline.has_years:
+        if "earlier years" not in timeline.traits.has:
             return []
         series = timeline.series[anchor]
         week = np.maximum(np.rint(WEEK / timeline.step[series]), 1).astype(int)

@@ -1,0 +1,188 @@
+"""The guide: a point forecast for each step, which blends the simple forecasts among the features.
+
+It is cross-fitted. Time is cut into blocks that belong to three folds in turn, and a row that was
+learnt from is always forecast by the fit that never saw its fold. So its surprises are honest ones.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from whm_core.guidance.relevance import FOLDS, Layers, P, train_briefly
+from whm_core.training import restored, seeded, weights_of
+
+UNSEEN = -1  # the fold of a row that came after the fit
+_NOISE = P("N1", 0.5), P("N2", 1.2)  # each fold has a network for each; noisy inputs keep them smooth
+_PENALTIES = np.array([1e-3, 1e-2, 0.1, 1, 10, 1e3])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    """Rows to learn from: one step of one window each."""
+
+    inputs: np.ndarray  # (rows, features), as `Features.inputs`
+    forecasts: int
+    target: np.ndarray
+    importance: np.ndarray  # of the row's absolute error
+    number: np.ndarray  # of its series
+    fold: np.ndarray
+    periods: float  # how many separate horizons they amount to
+
+
+class _Gates(nn.Module):
+    """Small networks that say, from all the inputs, how far to follow each simple forecast."""
+
+    def __init__(self, width: int, forecasts: int) -> None:
+        super().__init__()
+        hidden = int(P("GW", 48))
+        self.layers = Layers(width, hidden, hidden, forecasts + 1, start=0.1, copies=len(_NOISE))
+
+    def forward(self, inputs: Tensor, forecasts: Tensor) -> Tensor:
+        gates = self.layers(inputs)
+        return P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * forecasts).sum(dim=-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guide:
+    forecasts: int
+    bounds: np.ndarray  # (2, features): inputs are held within what was seen
+    mean: np.ndarray
+    spread: np.ndarray
+    linear: np.ndarray  # (series with their own + 1, folds, columns); the last is for any other
+    gates: np.ndarray
+    blend: np.ndarray  # of the regression and the networks
+
+    @classmethod
+    def fit(cls, examples: Examples, named: int, steps: int) -> Self:
+        """Each of the first `named` series gets its own regression, shrunk towards that of all."""
+        some = examples.inputs[:: 1 + len(examples.inputs) // 20_000]
+        squashed, nothing = np.arcsinh(some), np.empty(0)
+        guide = cls(
+            forecasts=examples.forecasts,
+            bounds=np.array([examples.inputs.min(axis=0), examples.inputs.max(axis=0)]),
+            mean=squashed.mean(axis=0),
+            spread=np.maximum(squashed.std(axis=0), 0.1),
+            linear=nothing,
+            gates=nothing,
+            blend=nothing,
+        )
+        design = guide._design(examples.inputs)
+
+        def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
+            columns = design, examples.target, examples.importance, examples.fold
+            return _least_absolute(*(column[rows] for column in columns), prior)
+
+        shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
+        own = [regress(examples.number == number, shared) for number in range(named)]
+        guide = replace(guide, linear=np.array([*own, shared]), gates=guide._trained(examples, steps))
+        members = guide._members(examples.inputs, examples.number, examples.fold)
+        if P("DUMP", 0): DUMP.append((members, examples))
+        return replace(guide, blend=_blend(members, examples))
+
+    def __call__(self, inputs: np.ndarray, number: np.ndarray, fold: np.ndarray) -> np.ndarray:
+        return self._members(inputs, number, fold) @ self.blend
+
+    def standardised(self, inputs: np.ndarray) -> np.ndarray:
+        squashed = torch.as_tensor(inputs.clip(*self.bounds))
+        squashed = squashed.abs().log1p_().copysign_(squashed) if P("L1P",0) else squashed.asinh_()
+        return (squashed.numpy() - self.mean) / self.spread
+
+    def _design(self, inputs: np.ndarray) -> np.ndarray:
+        """Each simple forecast has one weight, and another that fades with the steps ahead."""
+        simple, nearness = self._simple(inputs), inputs[:, self.forecasts, None]
+        return np.hstack([simple, simple * nearness, 1 - nearness])
+
+    def _simple(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs[:, : self.forecasts].clip(*self.bounds[:, : self.forecasts])
+
+    def _trained(self, examples: Examples, steps: int) -> np.ndarray:
+        arrays = self.standardised(examples.inputs), self._simple(examples.inputs)
+        inputs, simple = map(torch.as_tensor, arrays)
+        target, importance, fold = map(
+            torch.as_tensor, (examples.target, examples.importance, examples.fold)
+        )
+        seen = [(fold != held).nonzero()[:, 0] for held in range(FOLDS)]
+        size, batch = torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None], int(P("GB", 192))
+
+        def draw() -> Tensor:
+            return torch.stack([rows[torch.randint(len(rows), (batch,))] for rows in seen * len(_NOISE)])
+
+        def loss(model: nn.Module, rows: Tensor) -> Tensor:
+            start = int(torch.randint(len(noise) - batch, ()))
+            noisy = inputs[rows].addcmul_(size, noise[start : start + batch])
+            misses = nn.functional.smooth_l1_loss(
+                model(noisy, simple[rows]), target[rows], reduction="none", beta=0.1
+            )
+            return (misses * importance[rows]).mean()
+
+        with seeded(int(P("SEED", 0))):
+            noise = torch.randn(16 * batch, inputs.shape[1])
+            model = _Gates(inputs.shape[1], self.forecasts)
+            train_briefly(model, loss, draw, steps, learning_rate=P("GLR", 0.006), weight_decay=P("GWD", 0.1))
+        return weights_of(model)
+
+    @cached_property
+    def _networks(self) -> nn.Module:
+        return restored(lambda: _Gates(len(self.mean), self.forecasts), self.gates)
+
+    @torch.inference_mode()
+    def _members(self, inputs: np.ndarray, number: np.ndarray, fold: np.ndarray) -> np.ndarray:
+        """(rows, members): what each says, by the fits that did not see the row."""
+        said = np.zeros((len(inputs), 1 + len(_NOISE)), np.float32)
+        own = np.minimum(number, len(self.linear) - 1)
+        for held in range(FOLDS):
+            every = np.flatnonzero((fold == held) | (fold == UNSEEN))
+            for rows in np.array_split(every, 1 + len(every) // 4096):
+                some = inputs[rows]
+                said[rows, 0] += np.einsum("rc,rc->r", self._design(some), self.linear[own[rows], held])
+                gates = self._networks.layers(torch.as_tensor(self.standardised(some)).expand(len(_NOISE), -1, -1), slice(held, None, FOLDS))
+                said[rows, 1:] += (P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * torch.as_tensor(self._simple(some))).sum(dim=-1)).T.numpy()
+        return said / np.where(fold == UNSEEN, FOLDS, 1).astype(np.float32)[:, None]
+
+
+DUMP = []
+
+
+def _least_absolute(
+    design: np.ndarray, target: np.ndarray, importance: np.ndarray, fold: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """(folds, columns): a ridge regression on absolute error, by reweighting, without each fold."""
+    parts = [(design[rows], target[rows], importance[rows]) for rows in fold == np.arange(FOLDS)[:, None]]
+    weights = prior
+    for _ in range(3):
+        grams, aims = [], []
+        for (x, y, weight), own in zip(parts, weights, strict=True):
+            root = np.sqrt(weight / np.maximum(np.abs(y - x @ own), 0.3))
+            x = x * root[:, None]
+            grams.append(x.T @ x)
+            aims.append((y * root) @ x)
+        gram, aim = (np.sum(each, axis=0, dtype=float) - each for each in (grams, aims))
+        size = np.diagonal(gram, axis1=1, axis2=2)
+        ridge = (size + size.mean(axis=1, keepdims=True) * P("RF", 0.3) + 1e-6)[..., None] * np.eye(size.shape[1])
+        aim = aim[..., None] - gram @ prior[..., None]
+        tried = prior + np.linalg.solve(gram + _PENALTIES[:, None, None, None] * ridge, aim)[..., 0]
+        tried = tried.astype(np.float32)
+        errors = sum(
+            weight @ np.abs(y[:, None] - x @ tried[:, held].T)
+            for held, (x, y, weight) in enumerate(parts)
+        )
+        weights = tried[np.argmin(errors)]
+    return weights
+
+
+def _blend(members: np.ndarray, examples: Examples) -> np.ndarray:
+    """The members' weights. With few periods to judge by, they stay near a cautious default."""
+    periods = examples.periods
+    usual = np.array([P("W0", 0.36), P("W1", 0.28), P("W2", 0.28)]) * periods / (periods + P("K0", 4))
+    blend = usual
+    for _ in range(5):
+        weight = examples.importance / np.maximum(np.abs(examples.target - members @ blend), 0.3)
+        gram = (members.T * weight) @ members
+        ridge = (np.trace(gram) / len(gram) * (P("K1", 20) / periods + P("K2", 0.05)) + 1e-9) * np.eye(len(gram))
+        aim = (members.T * weight) @ (examples.target - members @ usual)
+        blend = (usual + np.linalg.solve(gram + ridge, aim)).clip(0)
+    return blend.astype(np.float32)

@@ -1,0 +1,352 @@
+"""From queries to forecasts: the candidates, the weight of each, and the quantiles that they make."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whm_core.guidance.relevance import P, closeness, weighted_quantiles
+from whm_core.protocol.windows import admissible
+from whm_tools.forecasting.model import Encoded, History, Model
+from whm_tools.forecasting.timeline import Timeline, is_whole
+
+_TAIL = np.array([0.001, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4])
+LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])  # at which quantiles are kept
+MEDIAN = len(_TAIL)
+PATHS = 100
+UNUSUAL = 0.95  # a query with a novelty this high has no close precedent
+_CANDIDATE_STEPS = P("MEM", 100_000)  # in one memory
+_WEIGHTS_AT_ONCE = 1 << 19
+_NEVER = -1e4  # the log weight of a candidate that may not be used
+
+normal_scores = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+SCORES = normal_scores(LEVELS)
+_PLAIN = SCORES * (1 + 0.12 * SCORES**2)  # a surprise's quantiles, where no episode tells of them
+
+Spans = tuple[tuple[int, int], ...]
+# From queries and candidates, a (queries, candidates) array that is True where one is picked.
+Pick = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which windows may be episodes."""
+
+    scope: Literal["same", "cross"] = "cross"
+    include: Spans = ()
+    exclude: Spans = ()
+
+
+@dataclass(frozen=True)
+class Round:
+    """Queries that share their candidates. Both are rising anchors."""
+
+    queries: np.ndarray
+    candidates: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """A row for each query, in the user's units."""
+
+    anchor: np.ndarray
+    quantiles: np.ndarray  # (queries, steps, LEVELS), before any floor or rounding
+    guide: np.ndarray  # (queries, steps)
+    equal_weights: np.ndarray  # the median, if every candidate counted the same
+    ranks: np.ndarray  # (queries, PATHS, steps): the order of whole episodes at each step
+    floor: np.ndarray
+    grain: np.ndarray
+    rests_on: np.ndarray  # the effective number of episodes
+    periods: np.ndarray  # how many separate horizons the candidates span
+    novelty: np.ndarray  # the share of recent windows that had closer precedents
+    unfinished: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """In order of anchor."""
+        names = [field.name for field in fields(cls)]
+        whole = cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+        return whole[np.argsort(whole.anchor, kind="stable")]
+
+    def at(self, levels: np.ndarray) -> np.ndarray:
+        """(queries, steps, levels). A normal score is interpolated, or carried on in the tails."""
+        return self.finished(self.quantiles @ interpolation(levels))
+
+    def finished(self, values: np.ndarray) -> np.ndarray:
+        """No lower than the floor, and in whole units where the series is."""
+        floor, grain = (one.reshape(-1, *[1] * (values.ndim - 1)) for one in (self.floor, self.grain))
+        if grain.any():
+            values = np.where(grain > 0, np.rint(values / (grain + (grain == 0))) * grain, values)
+        return np.maximum(values, floor) + 0
+
+    def paths(self) -> np.ndarray:
+        """(queries, PATHS, steps): each step's quantiles, in the order that whole episodes had."""
+        ordered = self.at((np.arange(PATHS) + 0.5) / PATHS).transpose(0, 2, 1)
+        return np.take_along_axis(ordered, self.ranks, axis=1)
+
+    def peak_and_total(self, levels: np.ndarray) -> np.ndarray:
+        """(queries, 2, levels), over the paths."""
+        parts = []
+        for start in range(0, len(self.anchor), 256):
+            paths = self[start : start + 256].paths()
+            both = np.stack([paths.max(axis=2), paths.sum(axis=2)], axis=1)
+            parts.append(np.quantile(both, levels, axis=2, method="weibull").transpose(1, 2, 0))
+        return np.concatenate(parts)
+
+
+def interpolation(levels: np.ndarray, known: np.ndarray = LEVELS) -> np.ndarray:
+    """(known, levels): what turns quantiles at the known levels into those at others."""
+    scores, theirs = normal_scores(levels), normal_scores(known)
+    above = theirs.searchsorted(scores).clip(1, len(known) - 1)
+    share = (scores - theirs[above - 1]) / (theirs[above] - theirs[above - 1])
+    each = np.eye(len(known))
+    return each[:, above - 1] * (1 - share.round(12)) + each[:, above] * share.round(12)
+
+
+class Memory:
+    """The windows of a history, each encoded when it is first needed."""
+
+    def __init__(self, model: Model, history: History, earlier: "Memory | None" = None) -> None:
+        """An `earlier` memory of the same series, whose rows this one continues, saves work."""
+        self.model, self.history, self.timeline = model, history, history.timeline
+        self._encoded: Encoded | None = None
+        if earlier and (kept := earlier._encoded):
+            then = earlier.timeline
+            kept = kept[kept.anchor + then.horizon <= then.now[then.series[kept.anchor]]]
+            anchor = self.timeline.first[then.series[kept.anchor]] + then.age(kept.anchor)
+            self._encoded = replace(kept, anchor=anchor)
+
+    def rounds(self, queries: np.ndarray, standing: np.ndarray, search: Search) -> Iterator[Round]:
+        """`standing` is each series' anchor at the time. No later row has a say."""
+        timeline, history, horizon = self.timeline, self.history, self.timeline.horizon
+        allowed = self._whole & (history.age >= history.earliest(standing))
+        allowed &= history.age + horizon <= (standing - timeline.first).astype("i4")[timeline.series]
+        if search.include or search.exclude:
+            allowed &= self._within(search)
+        size = int(np.clip(_CANDIDATE_STEPS // horizon, 256, 4096))
+        size = min(size, max(512, 3 * 10**8 // horizon // timeline.traits.fitted))
+
+        def sample(count: int, rows: slice, among: np.ndarray) -> np.ndarray:
+            return history.sample(count, standing, allowed=among, aligned=P("AL", 400.0), among=rows)
+
+        if search.scope == "same":
+            size = max(64, min(size, 8 * size // timeline.traits.fitted))
+            for own in np.split(queries, np.flatnonzero(np.diff(timeline.series[queries])) + 1):
+                rows = slice(timeline.first[timeline.series[own[0]]], own[-1])
+                yield Round(own, sample(size, rows, allowed[rows]))
+            return
+        # A series that ends long before the others needs a memory from before its own end.
+        while len(queries):
+            time = timeline.query_time(queries)
+            allowed[:-horizon] &= admissible(time.max(), timeline.time[horizon - 1 : -1])
+            candidates = sample(size, slice(0, None), allowed)
+            served = 3 * np.sort(timeline.end_time(candidates)).searchsorted(time) >= len(candidates)
+            yield Round(queries[served], candidates)
+            queries = queries[~served]
+
+    def weigh(self, rounds: Iterable[Round], pick: Pick | str = "relevance") -> Iterator["Weighed"]:
+        """The rounds' queries, a few at a time, with their candidates' weights."""
+        for batch in _batches(rounds, self.timeline.horizon):
+            encoded = self.encode(np.concatenate([a for one in batch for a in vars(one).values()]))
+            for one in batch:
+                queries, candidates = (encoded[encoded.anchor.searchsorted(a)] for a in vars(one).values())
+                pool = Candidates(self.timeline, candidates)
+                picked = pick(one.queries, one.candidates) if callable(pick) else None
+                size = 1 + _WEIGHTS_AT_ONCE // max(1, candidates.surprise.size)
+                for rows in (slice(start, start + size) for start in range(0, len(queries), size)):
+                    how = pick if picked is None else picked[rows]
+                    yield Weighed(self, queries[rows], pool, how)
+
+    def forecast(self, rounds: Iterable[Round], pick: Pick | str = "relevance") -> Forecast:
+        return Forecast.joined([one.forecast() for one in self.weigh(rounds, pick)])
+
+    def encode(self, anchors: np.ndarray) -> Encoded:
+        """In order, each once. The latest that were asked for are kept."""
+        anchors, kept = np.unique(anchors), self._encoded
+        parts = [] if kept is None else [kept[np.isin(kept.anchor, anchors)]]
+        if len(new := np.setdiff1d(anchors, parts[0].anchor if parts else [], True)):
+            parts += self.model.encode(self.history, (new, self.timeline.horizon))
+        encoded = Encoded.joined(parts)
+        self._encoded = encoded[np.argsort(encoded.anchor)]
+        return self._encoded
+
+    def in_units(self, values: np.ndarray, windows: Encoded) -> np.ndarray:
+        """(windows, steps, ...) values with their effects put back, in the user's units."""
+        timeline, effects, values = self.timeline, self.history.effects, values.astype(float)
+        if effects.exist:
+            more = [1] * (values.ndim - 2)
+            number = timeline.number[timeline.series[windows.anchor]].reshape(-1, 1, *more)
+            values = effects.applied(values, windows.effect.reshape(*windows.effect.shape, *more), number)
+        return timeline.in_units(values, windows.anchor)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        """Whether each row, as an anchor, has readings for half of its future."""
+        return 2 * self.history.in_future(~np.isnan(self.timeline.values)) >= self.timeline.horizon
+
+    def _within(self, search: Search) -> np.ndarray:
+        """An episode touches no excluded span, and lies within an included one.
+
+        A span shorter than two episodes, such as one day, takes those whose outcomes meet it.
+        """
+        timeline, anchor = self.timeline, np.arange(len(self.timeline.wall))
+        first = timeline.wall[anchor - np.minimum(self.history.age, timeline.traits.lookback)]
+        last = timeline.wall[np.minimum(anchor + timeline.horizon, len(anchor)) - 1]
+        allowed = np.full(len(anchor), not search.include)
+        for start, end in search.include:
+            within, meets = (start <= first) & (last <= end), (timeline.wall <= end) & (start <= last)
+            allowed |= np.where(end - start >= 2 * (last - first), within, meets)
+        for start, end in search.exclude:
+            allowed &= (last < start) | (end < first)
+        return allowed
+
+
+def _batches(rounds: Iterable[Round], horizon: int) -> Iterator[list[Round]]:
+    """As many rounds as can have their windows encoded together."""
+    batch: list[Round] = []
+    windows: set[int] = set()
+    for one in rounds:
+        batch.append(one)
+        windows.update(one.queries.tolist(), one.candidates.tolist())
+        if len(windows) * horizon > 8 * _CANDIDATE_STEPS:
+            yield batch
+            batch, windows = [], set()
+    if batch:
+        yield batch
+
+
+class Candidates:
+    """One round's, made ready for its queries."""
+
+    def __init__(self, timeline: Timeline, windows: Encoded) -> None:
+        self.timeline, self.windows, self.end = timeline, windows, timeline.end_time(windows.anchor)
+        surprise = torch.as_tensor(windows.surprise.T)
+        self.missing = surprise.isnan()  # (steps, candidates)
+        self.offers, self.order = surprise.nan_to_num().contiguous().sort(stable=True)
+        self.keys = torch.as_tensor(windows.key).transpose(0, 1).contiguous()
+        stretch = timeline.series[windows.anchor].astype(np.int64) << 32
+        stretch += timeline.age(windows.anchor) // timeline.horizon
+        self.separate = np.diff(stretch, prepend=-1) > 0  # one window of each horizon
+
+    def distances(self, queries: Encoded) -> Tensor:
+        """(queries, candidates): how unlike they would look to a reader. Infinite if inadmissible."""
+        timeline, theirs = self.timeline, self.windows.anchor
+        own, outlines = torch.as_tensor(queries.outline), torch.as_tensor(self.windows.outline)
+        gaps = (own.square().sum(dim=1, keepdim=True) - closeness(own, outlines)).numpy().clip(0)
+        for weight, kind in ((P("PH", 3.0), timeline.slots[:, 0]), (P("OS", 0.5), timeline.series)):
+            gaps += np.float32(weight) * (kind[queries.anchor, None] != kind[theirs])
+        gaps[~admissible(timeline.query_time(queries.anchor)[:, None], self.end)] = np.inf
+        return torch.as_tensor(gaps)
+
+    @cached_property
+    def usual_gaps(self) -> np.ndarray:
+        """In rising order: how far the nearest precedents were, for some recent windows."""
+        recent = np.argsort(self.end, kind="stable")[len(self.end) // 2 :]
+        gaps = _nearest(self.distances(self.windows[recent[:: 1 + len(recent) // 80]]))
+        return np.sort(gaps[np.isfinite(gaps)])
+
+
+def _nearest(distances: Tensor) -> np.ndarray:
+    return distances.topk(min(3, distances.shape[1]), largest=False).values.mean(dim=1).numpy()
+
+
+class Weighed:
+    """Some queries, and what each candidate weighs at each step."""
+
+    def __init__(self, memory: Memory, queries: Encoded, pool: Candidates, how: Any) -> None:
+        """`how` is "relevance", "equal", or each query's picks."""
+        self.memory, self.queries, self.pool = memory, queries, pool
+        self.distances = distances = pool.distances(queries)
+        self.usable = distances.isfinite()
+        if not isinstance(how, str):
+            picked = torch.as_tensor(how)
+            self.usable &= picked | ~picked.any(dim=1, keepdim=True)
+        logits = torch.where(self.usable, 0, _NEVER) + _NEVER * pool.missing[:, None]
+        if isinstance(how, str) and how == "relevance" and len(pool.windows):
+            # Relevance is learnt step by step. A heavy-tailed kernel also asks the whole window to
+            # look alike, by which the first episodes are ones that a reader would accept.
+            near = min(len(pool.windows), max(8, len(pool.windows) // P("NK", 16)))
+            reach = distances.kthvalue(near).values[:, None].nan_to_num(posinf=1e3) + 0.1
+            logits -= P("LA", 3.0) * (distances.nan_to_num(posinf=0) / reach).log1p()
+            logits += closeness(torch.as_tensor(queries.key).transpose(0, 1), pool.keys)
+        self.weights = logits.softmax(dim=-1)  # (steps, queries, candidates)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(queries, candidates): the share of the forecast that each window carries."""
+        return (self.weights.mean(dim=0) * self.usable).numpy()
+
+    @property
+    def rests_on(self) -> np.ndarray:
+        return self.shares.sum(axis=1) ** 2 / (np.square(self.shares).sum(axis=1) + 1e-30)
+
+    def forecast(self) -> Forecast:
+        memory, queries, pool, timeline = self.memory, self.queries, self.pool, self.memory.timeline
+        steps = np.arange(timeline.horizon)
+        periods = self.distances.isfinite().numpy() @ pool.separate.astype(np.float32)
+        trust = np.minimum(periods, self.rests_on)
+        trust = (trust / (trust + P("TK", 2.0)))[:, None, None]
+        youth = 1 + (3 + 1.5 * np.sqrt(1 + steps)) / queries.readings[:, None]
+        surprise = (1 - trust) * _PLAIN * youth[..., None]
+        course = np.random.default_rng(0).normal(size=(2, PATHS, len(steps)))
+        course = (1 - trust) * (course[0] + course[1].cumsum(axis=1) / np.sqrt(1 + steps))
+        equal, novelty = np.zeros_like(queries.centre), np.zeros(len(queries))
+        if len(pool.windows):
+            surprise += trust * self._quantiles()
+            course += trust * np.nan_to_num(pool.windows.surprise[self._drawn()])
+            equal = trust[..., 0] * self._plain_median()
+            usual = pool.usual_gaps
+            novelty = usual.searchsorted(_nearest(self.distances)) / max(len(usual), 20)
+        # Cross-fitting flatters a short history, whose blocks are neighbours.
+        middle = surprise[..., MEDIAN, None]
+        surprise = middle + (surprise - middle) * (P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3))
+        quantiles = queries.centre[..., None] + queries.spread[..., None] * surprise
+        ranks = np.empty(course.shape, np.uint8)
+        np.put_along_axis(ranks, course.argsort(axis=1), np.arange(PATHS)[:, None], axis=1)
+        grain = timeline.traits.grain[timeline.number[timeline.series[queries.anchor]]]
+        back = np.minimum(np.arange(1, 25), timeline.age(queries.anchor)[:, None])
+        latest = timeline.in_units(timeline.values[queries.anchor[:, None] - back], queries.anchor)
+        whole = is_whole(np.nan_to_num(latest) / (grain + (grain == 0))[:, None]).all(axis=1)
+        origin = timeline.traits.origin[timeline.number[timeline.series[queries.anchor]]]
+        return Forecast(
+            anchor=queries.anchor,
+            quantiles=memory.in_units(quantiles, queries),
+            guide=memory.in_units(queries.centre, queries),
+            equal_weights=memory.in_units(queries.centre + queries.spread * equal, queries),
+            ranks=ranks,
+            floor=np.where(queries.signed | (origin < 0), -np.inf, 0),
+            grain=grain * whole,
+            rests_on=self.rests_on,
+            periods=periods,
+            novelty=novelty,
+            unfinished=queries.unfinished,
+        )
+
+    def _quantiles(self) -> np.ndarray:
+        """(queries, steps, LEVELS) of the surprise. Past the last episode, a tail is carried on."""
+        weights = self.weights.gather(-1, self.pool.order[:, None].expand_as(self.weights))
+        count = 1 / torch.linalg.vector_norm(weights, dim=-1, keepdim=True).square()
+        reach = (2 / (count + 1)).clamp(max=0.25)
+        levels = torch.as_tensor(LEVELS, dtype=torch.float32).clamp(reach, 1 - reach)
+        found = weighted_quantiles(weights, self.pool.offers, levels)
+        scores, middle = torch.special.ndtri(levels), found[..., MEDIAN, None]
+        further = (torch.as_tensor(_PLAIN) / (scores * (1 + 0.12 * scores**2))).nan_to_num(1, 1, 1)
+        return (middle + (found - middle) * further).cummax(dim=-1).values.transpose(0, 1).numpy()
+
+    def _plain_median(self) -> np.ndarray:
+        offers = self.pool.offers
+        return ((offers[:, offers.shape[1] // 2] + offers[:, (offers.shape[1] - 1) // 2]) / 2).numpy()
+
+    def _drawn(self) -> np.ndarray:
+        """(queries, PATHS) candidates, each about as often as it weighs."""
+        places = ((torch.arange(PATHS) + 0.5) / PATHS).expand(len(self.queries), -1).contiguous()
+        drawn = torch.searchsorted(torch.as_tensor(self.shares).cumsum(dim=1), places)
+        return drawn.clamp(max=len(self.pool.windows) - 1).numpy()

@@ -1,0 +1,253 @@
+"""The one model of a file's series: how it is fitted, and what it makes of any window."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from whm_core.guidance.relevance import FOLDS, P, Relevance, Residuals
+from whm_core.protocol.windows import Queries, query_uniforms
+from whm_tools.forecasting.effects import Effects, eventful
+from whm_tools.forecasting.features import LARGEST, NAMED_SERIES, Features, Summaries
+from whm_tools.forecasting.guide import UNSEEN, Examples, Guide
+from whm_tools.forecasting.timeline import Timeline
+from whm_tools.reading.clock import YEAR
+
+_MOST_EXAMPLES = P("ROWS", 60_000)
+_STEPS_A_WINDOW = P("SW", 6)  # of its steps, so many are learnt from
+_FEWEST_OUTCOMES = 30  # with fewer distinct readings to learn from, nothing is learnt
+_ROWS_AT_ONCE = 16_000  # of features, which then stay in the processor's cache
+_ROWS_KEPT = 2_000_000  # a longer timeline is summarised again when it is needed again
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoded:
+    """Windows as the model sees them, a row each. Values are less what is known ahead."""
+
+    anchor: np.ndarray
+    centre: np.ndarray  # (windows, steps): the guide's forecast
+    spread: np.ndarray  # the size of surprise to expect
+    surprise: np.ndarray  # (value − centre) / spread; NaN at gaps and in the future
+    effect: np.ndarray
+    key: np.ndarray  # (windows, steps, features): the learned relevance
+    outline: np.ndarray  # (windows, features): what a reader would compare
+    readings: np.ndarray
+    signed: np.ndarray
+    unfinished: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.anchor)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+class History:
+    """A timeline with the effects of what is known ahead taken out, and all its windows."""
+
+    def __init__(self, timeline: Timeline, effects: Effects) -> None:
+        self.timeline, self.effects, self.effect = timeline, effects, effects.on(timeline)
+        self.values = timeline.values
+        if effects.exist:
+            self.values = effects.applied(self.values, -self.effect, timeline.number[timeline.series])
+        self.eventful = eventful(timeline)
+        self.known = effects.term_values(timeline.covariates, effects.shown)
+        self._parts, self._summaries = list(timeline.parts()), dict[int, Summaries]()
+
+    def describe(
+        self, *requests: tuple[np.ndarray, np.ndarray]
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, Features]]:
+        """For rising anchors and their steps: the request's number, anchors, rows and features."""
+        for at, (rows, part) in enumerate(self._parts):
+            for number, (anchor, step) in enumerate(requests):
+                first, end = anchor.searchsorted([rows.start, rows.stop])
+                step = np.broadcast_to(step, (len(anchor), step.shape[-1]))
+                size = max(1, _ROWS_AT_ONCE // step.shape[1])
+                for some in (slice(n, min(n + size, end)) for n in range(first, end, size)):
+                    if at not in self._summaries:
+                        effect = self.effect[rows] * self.effects.level[self.effects.row_of(part.number)][part.series].astype("f4")
+                        effect = effect if self.effects.exist else None
+                        self._summaries[at] = Summaries(part, self.values[rows], self.known[rows], effect)
+                    features = self._summaries[at].describe(anchor[some] - rows.start, step[some])
+                    yield number, anchor[some], anchor[some, None] + step[some], features
+            if len(self.values) > _ROWS_KEPT:
+                self._summaries.clear()
+
+    def sample(
+        self, count: int, standing: np.ndarray, *, allowed: np.ndarray, aligned: float, among: slice
+    ) -> np.ndarray:
+        """So many of the `allowed` rows, as anchors. `standing` is each series' anchor just then.
+
+        Each has a fixed random priority, so the sample barely changes as rows are added. Windows
+        at the point of the cycle where their series now stands are `aligned` times as likely.
+        """
+        timeline, anchor = self.timeline, among.start + np.flatnonzero(allowed)
+        if len(anchor) <= count:
+            return anchor
+        phase = timeline.slots[:, 0]
+        same = phase[anchor] == phase[standing][timeline.series[anchor]]
+        priority = self._priority[anchor] + np.float32(np.log(aligned)) * same
+        return np.sort(anchor[np.argpartition(-priority, count)[:count]])
+
+    @cached_property
+    def age(self) -> np.ndarray:
+        return self.timeline.age(np.arange(len(self.values))).astype(np.int32)
+
+    def earliest(self, standing: np.ndarray) -> int:
+        """The age of the first windows that are worth having: later, if no series is young."""
+        ages = standing - self.timeline.first
+        return int(np.clip(ages[ages > 0].min() // 4, 1, 2 * max(4, self.timeline.cycles[:, 0].max())))
+
+    def in_future(self, flags: np.ndarray) -> np.ndarray:
+        """For each row as an anchor, how many steps of its future are flagged."""
+        horizon, total = self.timeline.horizon, np.cumsum(flags, dtype=np.int32)
+        total = np.concatenate([[0], total, np.repeat(total[-1], horizon - 1)], dtype=np.int32)
+        return total[horizon:] - total[:-horizon]
+
+    @cached_property
+    def _priority(self) -> np.ndarray:
+        """Gumbel's draws, which lean to recent windows, to rare ones, and to short series."""
+        timeline, lengths = self.timeline, self.timeline.traits.length
+        length = np.maximum(lengths, np.median(lengths[: timeline.traits.fitted]) / 4)
+        priority = np.empty(len(self.values), np.float32)
+        for rows, part in self._parts:
+            number, age = part.number[part.series], self.age[rows]
+            windows = Queries(channel=number, anchor=age, time=age, past=age, context=age)
+            draw = -np.log(-np.log(query_uniforms(windows, 0, 1)[:, 0] + 1e-17))
+            priority[rows] = draw + P("REC", 1.5) * age / length[number] - np.log(length)[number] / 2
+        rare = self.eventful | (np.abs(self.known) > 2.3).any(axis=1)
+        return priority + np.float32(1.5) * (self.in_future(rare) > 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    effects: Effects
+    guide: Guide | None = None  # None if there was too little to learn from
+    relevance: Relevance | None = None
+    edges: np.ndarray  # the times at which blocks begin
+    periods: float = 0  # how many separate horizons it learnt from
+
+    @classmethod
+    def fit(cls, history: History) -> Self:
+        timeline, horizon = history.timeline, history.timeline.horizon
+        steps = min(horizon, _STEPS_A_WINDOW)
+        allowed = history.in_future(~np.isnan(history.values)) > 0
+        allowed &= history.age >= history.earliest(timeline.now)
+        allowed &= history.age < (timeline.now - timeline.first)[timeline.series]
+        anchor = history.sample(
+            _MOST_EXAMPLES // steps,
+            timeline.now,
+            allowed=allowed,
+            aligned=timeline.cycles[:, 0].max(),
+            among=slice(0, None),
+        )
+        steps = min(horizon, max(steps, _MOST_EXAMPLES // 3 // max(len(anchor), 1)))
+        draws = np.random.default_rng(0).random((len(anchor), steps))
+        step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
+        parts = []
+        for _, some, rows, features in history.describe((anchor, step)):
+            target = (history.values[rows] - features.base) / features.unit
+            importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
+            columns = features.inputs, target.clip(-LARGEST, LARGEST), importance, rows, rows - some[:, None]
+            parts.append([column[~np.isnan(target)] for column in columns])
+        untaught = cls(effects=history.effects, edges=np.empty(0, np.int64))
+        if not parts:
+            return untaught
+        inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
+        target, importance = target.astype(np.float32), (importance / importance.mean()).astype("f4")
+
+        time, outcomes = timeline.time[row], len(np.unique(row))
+        edges = np.quantile(time, np.arange(1, 2 * FOLDS) / (2 * FOLDS), method="lower")
+        block = edges.searchsorted(time)
+        if outcomes < _FEWEST_OUTCOMES or len(np.unique(block % FOLDS)) < FOLDS:
+            return untaught
+        # Series that run side by side share much of their luck, so they count as their root.
+        lengths = timeline.now - timeline.first
+        periods = float(lengths.sum() / horizon / len(lengths) ** P("SP", 0.75))
+        number = timeline.number[timeline.series[row]]
+        examples = Examples(
+            inputs=inputs,
+            forecasts=features.forecasts,
+            target=target,
+            importance=importance,
+            number=number,
+            fold=block % FOLDS,
+            periods=periods,
+        )
+        effort = np.clip(np.sqrt(outcomes / P("EFF", 10_000)), 0.2, 1)
+        named = len(lengths) * (1 < len(lengths) <= NAMED_SERIES)
+        guide = Guide.fit(examples, named, int(P("GS", 500) * effort))
+        centre = guide(inputs, number, examples.fold)
+        residuals = Residuals(
+            inputs=_with_centre(guide, inputs, centre),
+            residual=target - centre,
+            importance=importance,
+            step=step,
+            block=block,
+        )
+        relevance = Relevance.fit(residuals, int(P("RS", 250) * effort))
+        return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
+
+    def encode(self, history: History, *requests: tuple[np.ndarray, int]) -> list[Encoded]:
+        """For each request, the windows at its rising anchors, over so many steps."""
+        found: list[list[Encoded]] = [[] for _ in requests]
+        stepped = [(anchor, np.arange(steps)) for anchor, steps in requests]
+        for number, anchor, rows, features in history.describe(*stepped):
+            found[number].append(self._encoded(history, anchor, rows, features))
+        return [Encoded.joined(parts) for parts in found]
+
+    def _encoded(
+        self, history: History, anchor: np.ndarray, rows: np.ndarray, features: Features
+    ) -> Encoded:
+        timeline, shape = history.timeline, rows.shape
+        centre, spread, key = features.base, features.unit, np.zeros((*shape, 1), np.float32)
+        if self.guide and self.relevance:
+            inputs, number = features.inputs.reshape(rows.size, -1), timeline.number[timeline.series[rows]]
+            learnt = (number < timeline.traits.fitted) & (history.age[rows] < timeline.traits.length[number])
+            fold = np.where(learnt, self.edges.searchsorted(timeline.time[rows]) % FOLDS, UNSEEN)
+            move = self.guide(inputs, number.ravel(), fold.ravel())
+            key, scale = self.relevance(_with_centre(self.guide, inputs, move))
+            centre, spread = centre + spread * move.reshape(shape), spread * scale.reshape(shape)
+        surprise = ((history.values[rows] - centre) / spread).clip(-LARGEST, LARGEST)
+        expected = (centre - centre.mean(axis=1, keepdims=True)) / features.usual_unit
+        outline = [features.outline, np.arcsinh(expected.max(axis=1, keepdims=True)) / 2]
+        return Encoded(
+            anchor=anchor,
+            centre=centre.astype(np.float32),
+            spread=spread.astype(np.float32),
+            surprise=surprise.astype(np.float32),
+            effect=history.effect[rows],
+            key=key.reshape(*shape, -1),
+            outline=np.hstack([*outline, _occasion(history, rows)], dtype=np.float32),
+            readings=features.readings,
+            signed=features.signed,
+            unfinished=features.unfinished,
+        )
+
+
+def _with_centre(guide: Guide, inputs: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return np.column_stack([guide.standardised(inputs), np.arcsinh(2 * centre)])
+
+
+def _occasion(history: History, rows: np.ndarray) -> np.ndarray:
+    """The kind of days that each window's future holds, and their covariates' extremes."""
+    timeline, known = history.timeline, history.known[rows]
+    weekday, middle = timeline.weekday(rows), rows[:, rows.shape[1] // 2]
+    columns = [2 * (weekday > 4).mean(axis=1), (weekday == 6).mean(axis=1)]
+    columns += [wave / 2 for wave in timeline.waves(middle, YEAR)]
+    columns.append(2 * np.sqrt(history.eventful[rows].mean(axis=1)))
+    for kind, name in history.effects.names:
+        if kind != "day of the month":
+            on = timeline.events.get((kind, name), rows[:0, 0])
+            steps = on.searchsorted(rows[:, -1], "right") - on.searchsorted(rows[:, 0])
+            columns.append(np.sqrt(steps / rows.shape[1]))
+    weight = 1 / np.sqrt(1 + np.arange(known.shape[2]))  # the strongest come first
+    extremes = [weight * one(known, axis=1) for one in (np.mean, np.max, np.min)]
+    return np.column_stack([*columns, *extremes])
