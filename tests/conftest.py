@@ -5,8 +5,7 @@ import pytest
 
 from whm_core.data.catalog import BENCHMARKS
 from whm_core.data.download import local_file
-from whm_core.data.load import load_series
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import load_series, synthetic_series
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import make_task
 

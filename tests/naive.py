@@ -121,11 +121,11 @@ def reranker(weights, similarity, query, candidate, masks=(1, 1)):
     def gelu(h):
         return h * (1 + torch.erf(h / math.sqrt(2))) / 2
 
-    h = weights["first.weight"] @ x + weights["first.bias"]
+    h = weights["network.0.weight"] @ x + weights["network.0.bias"]
     h = (h - h.mean()) / torch.sqrt(h.var(correction=0) + 1e-5)
-    h = gelu(h * weights["norm.weight"] + weights["norm.bias"]) * masks[0]
-    h = gelu(weights["second.weight"] @ h + weights["second.bias"]) * masks[1]
-    output = weights["last.weight"][0] @ h + weights["last.bias"][0]
+    h = gelu(h * weights["network.1.weight"] + weights["network.1.bias"]) * masks[0]
+    h = gelu(weights["network.4.weight"] @ h + weights["network.4.bias"]) * masks[1]
+    output = weights["network.7.weight"][0] @ h + weights["network.7.bias"][0]
     return similarity + torch.log(1 + torch.exp(weights["scale"])) * output
 
 

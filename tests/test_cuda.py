@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from whm_core.cache import empty_cache
-from whm_core.data.synthetic import synthetic_series
-from whm_core.protocol.asking import retrieve
+from whm_core.data.load import synthetic_series
+from whm_core.protocol.retriever import retrieve
 from whm_core.retrieval import network
 from whm_core.retrieval.reranker import Learned
 from whm_core.studies.pfrp.dtw import dtw

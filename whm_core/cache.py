@@ -6,27 +6,68 @@ import inspect
 import os
 import tempfile
 import time
-import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, Literal, ParamSpec
 
 import numpy as np
 import platformdirs
 
-from whm_core.fingerprint import digest, source_digest, watch_for_reloads
+from whm_core.files import DRAFTS, written_whole
+from whm_core.fingerprint import NotData, changed_in_memory, digest, source_code
 
 Arguments = ParamSpec("Arguments")
 Arrays = dict[str, Any]
+Mode = Literal["use", "afresh", "off"]
 
 # The folder may be shared with other things, so only files with such names are ever removed.
 _ENTRY = f"whm-{'[0-9a-f]' * 64}.npz"
-_DRAFT = f".whm-{'[0-9a-f]' * 32}.writing"
 _ABANDONED_AFTER_SECONDS = 600
-IN_USE = ContextVar("the cache is in use", default=True)
+_MODE: ContextVar[Mode] = ContextVar("how a block uses the cache", default="use")
+_switched_on = True
+
+
+def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
+    """Store a stage's named arrays under the content of its arguments and of its own code.
+
+    No key can cover all that a user's function may read, or code that was changed in memory. In
+    either case the stage is simply run.
+    """
+    source = source_code(stage.__module__)
+    code, signature = digest(source), inspect.signature(stage)
+
+    @functools.wraps(stage)
+    def load_or_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Arrays:
+        def run() -> Arrays:
+            return {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
+
+        if cache_mode() == "off" or changed_in_memory(source):
+            return run()
+        try:
+            key = digest((code, np.__version__, signature.bind(*args, **kwargs).arguments))
+        except NotData:
+            key = None
+        if key is None:
+            return run()
+        path = cache_dir() / stage.__name__ / f"whm-{key}.npz"
+        if cache_mode() == "use":
+            # Absent or damaged, it is made again. Damage can raise nearly any error in zipfile.
+            with contextlib.suppress(Exception):
+                return _read(path)
+        arrays = run()
+        try:
+            _write(path, arrays)
+        except OSError as error:
+            _warn_once(
+                f"The cache {cache_dir()} cannot be written ({error.strerror}), so work will be "
+                "repeated."
+            )
+        return arrays
+
+    return load_or_run
 
 
 def cache_dir() -> Path:
@@ -51,50 +92,40 @@ def empty_cache() -> Iterator[None]:
         yield
 
 
+def use_cache(on: bool) -> bool:
+    """Switch the cache for the whole process, as a notebook must. Returns the earlier state."""
+    global _switched_on
+    earlier, _switched_on = _switched_on, on
+    return earlier
+
+
+def cache_mode() -> Mode:
+    return _MODE.get() if _switched_on else "off"
+
+
 @contextmanager
-def no_cache() -> Iterator[None]:
-    """Within this block, and in units that it hands out, the disk is neither read nor written."""
-    token = IN_USE.set(False)
+def in_mode(mode: Mode) -> Iterator[None]:
+    """For a block, and the units that it hands out. Within "off", no other mode holds."""
+    token = _MODE.set("off" if _MODE.get() == "off" else mode)
     try:
         yield
     finally:
-        IN_USE.reset(token)
+        _MODE.reset(token)
 
 
-def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
-    """Store a stage's named arrays under the content of its arguments and of its own code."""
-    code = source_digest(stage.__module__)
-    reloaded = watch_for_reloads(stage.__module__)
-    signature = inspect.signature(stage)
+def no_cache() -> AbstractContextManager[None]:
+    """Within this block, the disk is neither read nor written."""
+    return in_mode("off")
 
-    @functools.wraps(stage)
-    def load_or_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Arrays:
-        def run() -> Arrays:
-            return {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
 
-        if not IN_USE.get():
-            return run()
-        if reloaded():
-            _warn_once(
-                f"The code of {stage.__name__} was reloaded: until a restart, it is not cached."
-            )
-            return run()
-        key = digest((code, np.__version__, signature.bind(*args, **kwargs).arguments))
-        path = cache_dir() / stage.__name__ / f"whm-{key}.npz"
-        # Absent or damaged, it is made again. Damage can raise nearly any error in zipfile.
-        with contextlib.suppress(Exception):
-            return _read(path)
-        arrays = run()
-        try:
-            _write(path, arrays)
-        except OSError as error:
-            _warn_once(
-                f"The cache {cache_dir()} cannot be written ({error.strerror}), so work will be "
-                "repeated."
-            )
-        return arrays
+def afresh() -> AbstractContextManager[None]:
+    """For timing: within this block, stages are run and stored, but never read."""
+    return in_mode("afresh")
 
-    return load_or_run
+
+def caching_allowed(allowed: bool | None) -> AbstractContextManager[None]:
+    """Obey a task's `cache` setting."""
+    return no_cache() if allowed is False else nullcontext()
 
 
 @functools.cache
@@ -110,23 +141,18 @@ def _read(path: Path) -> Arrays:
 
 def _write(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    for draft in path.parent.glob(_DRAFT):  # left by a writer that was killed
+    for draft in path.parent.glob(DRAFTS):  # left by a writer that was killed
         with contextlib.suppress(OSError):
             if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                 draft.unlink()
-    draft = path.with_name(f".whm-{uuid.uuid4().hex}.writing")
-    try:
-        with draft.open("wb") as file:
-            np.savez(file, _names=list(arrays), **arrays)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with written_whole(path) as draft:
+        np.savez(draft, _names=list(arrays), **arrays)
 
 
 def stored_files() -> dict[Path, int]:
     """Each of the cache's own files, in a folder named for its stage, and its size in bytes."""
     sizes = {}
-    for pattern in (_ENTRY, _DRAFT):
+    for pattern in (_ENTRY, DRAFTS):
         for path in sorted(cache_dir().glob(f"*/{pattern}")):
             with contextlib.suppress(FileNotFoundError):  # a run may be using the cache
                 sizes[path] = path.stat().st_size

@@ -1,5 +1,7 @@
-"""The one training loop, with early stopping."""
+"""The one training loop, with early stopping; storing its models; and its hardware."""
 
+import functools
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from whm_core.errors import WhmError
+from whm_core.errors import WhmError, check_choice
 from whm_core.threads import one_thread
 
 _STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
@@ -25,6 +27,9 @@ _ADAMW_DEFAULTS: dict[str, Any] = {
 }
 
 
+Model = TypeVar("Model", bound=nn.Module)
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """A set of rows to learn from, and the model's loss on any batch of them."""
@@ -34,83 +39,7 @@ class Objective:
     replayable: bool = False  # the loss stays on the device, and batches of one size run alike
 
 
-def can_replay(model: nn.Module) -> bool:
-    """A part whose steps differ with the data says so, by `replayable = False`."""
-    return all(getattr(part, "replayable", True) for part in model.modules())
-
-
-class Stepper:
-    """AdamW. These networks are so small that a GPU waits for Python, unless steps are replayed."""
-
-    def __init__(self, model: nn.Module, weight_decay: float, max_gradient_norm: float) -> None:
-        self._model, self._max_gradient_norm = model, max_gradient_norm
-        self._weights = list(model.parameters())
-        self._cuda = self._weights[0].is_cuda
-        self._weight_decay = weight_decay
-        # A recording reads the rate in place.
-        self._rate: Tensor | float = torch.ones((), device="cuda") if self._cuda else 1
-        self._moments = [
-            (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-            for weight in self._weights
-        ]
-        self._taken: Counter[tuple[Objective, int]] = Counter()
-        self._recordings: dict[tuple[Objective, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-
-    def set_rate(self, rate: float) -> None:
-        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
-
-    def __call__(self, objective: Objective, rows: Tensor) -> None:
-        kind = objective, len(rows)
-        self._taken[kind] += 1
-        if not (
-            self._cuda and objective.replayable and self._taken[kind] > _STEPS_BEFORE_RECORDING
-        ):
-            self._step(objective, rows)
-            return
-        if kind not in self._recordings:
-            self._recordings[kind] = graph, slot = torch.cuda.CUDAGraph(), rows.clone()
-            with torch.cuda.graph(graph):
-                self._step(objective, slot)
-        graph, slot = self._recordings[kind]
-        slot.copy_(rows)
-        graph.replay()
-
-    def _step(self, objective: Objective, rows: Tensor) -> None:
-        for weight in self._weights:
-            weight.grad = None
-        objective.loss(self._model, rows).backward()
-        if math.isfinite(self._max_gradient_norm):
-            nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm, foreach=True)
-        self._update()
-
-    @torch.no_grad()
-    def _update(self) -> None:
-        """Through torch's function: its class loads the compiler, a second in every worker."""
-        used = [
-            (weight, weight.grad, *moments)
-            for weight, moments in zip(self._weights, self._moments, strict=True)
-            if weight.grad is not None
-        ]
-        weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
-        adamw(
-            weights,
-            gradients,
-            means,
-            squares,
-            [],
-            counts,
-            fused=True,
-            capturable=self._cuda,
-            lr=self._rate,
-            weight_decay=self._weight_decay,
-            **_ADAMW_DEFAULTS,
-        )
-
-
-Model = TypeVar("Model", bound=nn.Module)
-Batches = Callable[
-    [int], Iterable[tuple[Objective, Tensor]]
-]  # an epoch's objectives and their rows
+Batches = Callable[[int], Iterable[tuple[Objective, Tensor]]]  # an epoch's objectives and rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,48 +56,6 @@ class Schedule:
     halve_after: int | None = None  # halve the rate after more than this many epochs with no gain
     sample: int | None = None  # an epoch takes only this many rows of each set, in a random order
     fresh_samples: bool = True  # whether the refit draws them anew each epoch
-
-
-def processor_features() -> Mapping[str, Any]:
-    """Empty with an older torch, which cannot tell."""
-    return getattr(torch.cpu, "get_capabilities", dict)()
-
-
-@dataclass(frozen=True)
-class Hardware:
-    """Where, and in what precision, training runs. It moves results, so cache keys cover it."""
-
-    device: str
-    precision: str
-    torch_version: str
-
-    @classmethod
-    def detect(cls, precision: str = "auto") -> "Hardware":
-        """CUDA when present. "auto" takes bfloat16 only where it is native, and so faster."""
-        if torch.cuda.is_available():
-            device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            features = processor_features()
-            device, native = "cpu", bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-        if precision == "auto":
-            precision = "bfloat16" if native else "float32"
-        return cls(device, precision, str(torch.__version__))
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return getattr(torch, self.precision)
-
-    def autocast(self) -> torch.autocast:
-        lower = self.precision == "bfloat16"
-        return torch.autocast(self.device, torch.bfloat16, lower, cache_enabled=False)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
-        yield
 
 
 def train(
@@ -252,6 +139,14 @@ def epochs_of(model: nn.Module, objectives: Sequence[Objective], schedule: Sched
     return batches
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(range(torch.cuda.device_count() if _has_gpu() else 0)):
+        torch.manual_seed(seed)
+        yield
+
+
 def weights_of(model: nn.Module) -> np.ndarray:
     """A model's whole state as one array, which the cache can store."""
     return torch.cat([part.flatten().float() for part in model.state_dict().values()]).cpu().numpy()
@@ -285,3 +180,137 @@ def fit_network(
     with one_thread():  # what is cached must not depend on who asked for it
         trained = stage(*arguments, hardware, seed)
     return restored(build, trained[weights]).to(hardware.device), trained
+
+
+def processor_features() -> Mapping[str, Any]:
+    """Empty with an older torch, which cannot tell."""
+    return getattr(torch.cpu, "get_capabilities", dict)()
+
+
+def has_avx512() -> bool:
+    """Whether torch uses it, so `ATEN_CPU_CAPABILITY=avx2` stands in for a processor without."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _has_gpu() -> bool:
+    return torch.cuda.is_available() and _gpu_computes()
+
+
+@functools.cache
+def _gpu_computes() -> bool:
+    """A GPU is "available" even if this torch has no kernels for it, as with a V100."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        logging.getLogger(__name__).warning(
+            "This build of torch cannot compute on the GPU, so the CPU is used (%s).",
+            str(error).partition("\n")[0],
+        )
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where, and in what precision, training runs. It moves results, so cache keys cover it."""
+
+    device: str
+    precision: str
+    torch_version: str
+    instructions: str = ""  # the processor's widest, which choose the kernels
+
+    @classmethod
+    def detect(cls, precision: str = "auto") -> "Hardware":
+        """CUDA where it works. "auto" takes bfloat16 only where it is native, and so faster."""
+        check_choice("precision", precision, ("auto", "float32", "bfloat16"))
+        if _has_gpu():
+            device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            device, features = "cpu", processor_features()
+            native = has_avx512() and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+        if precision == "auto":
+            precision = "bfloat16" if native else "float32"
+        return cls(
+            device, precision, str(torch.__version__), torch.backends.cpu.get_cpu_capability()
+        )
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return getattr(torch, self.precision)
+
+    def autocast(self) -> torch.autocast:
+        lower = self.precision == "bfloat16"
+        return torch.autocast(self.device, torch.bfloat16, lower, cache_enabled=False)
+
+
+def can_replay(model: nn.Module) -> bool:
+    """A part whose steps differ with the data says so, by `replayable = False`."""
+    return all(getattr(part, "replayable", True) for part in model.modules())
+
+
+class Stepper:
+    """AdamW. These networks are so small that a GPU waits for Python, unless steps are replayed."""
+
+    def __init__(self, model: nn.Module, weight_decay: float, max_gradient_norm: float) -> None:
+        self._model, self._max_gradient_norm = model, max_gradient_norm
+        self._weights = list(model.parameters())
+        self._cuda = self._weights[0].is_cuda
+        self._weight_decay = weight_decay
+        # A recording reads the rate in place.
+        self._rate: Tensor | float = torch.ones((), device="cuda") if self._cuda else 1
+        self._moments = [
+            (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in self._weights
+        ]
+        self._taken: Counter[tuple[Objective, int]] = Counter()
+        self._recordings: dict[tuple[Objective, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def set_rate(self, rate: float) -> None:
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
+
+    def __call__(self, objective: Objective, rows: Tensor) -> None:
+        kind = objective, len(rows)
+        self._taken[kind] += 1
+        if not (
+            self._cuda and objective.replayable and self._taken[kind] > _STEPS_BEFORE_RECORDING
+        ):
+            self._step(objective, rows)
+            return
+        if kind not in self._recordings:
+            self._recordings[kind] = graph, slot = torch.cuda.CUDAGraph(), rows.clone()
+            with torch.cuda.graph(graph):
+                self._step(objective, slot)
+        graph, slot = self._recordings[kind]
+        slot.copy_(rows)
+        graph.replay()
+
+    def _step(self, objective: Objective, rows: Tensor) -> None:
+        for weight in self._weights:
+            weight.grad = None
+        objective.loss(self._model, rows).backward()
+        if math.isfinite(self._max_gradient_norm):
+            nn.utils.clip_grad_norm_(self._weights, self._max_gradient_norm, foreach=True)
+        self._update()
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        """Through torch's function. Its class imports the compiler: 0.65 s in every process."""
+        used = [
+            (weight, weight.grad, *moments)
+            for weight, moments in zip(self._weights, self._moments, strict=True)
+            if weight.grad is not None
+        ]
+        weights, gradients, means, squares, counts = map(list, zip(*used, strict=True))
+        adamw(
+            weights,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            capturable=self._cuda,
+            lr=self._rate,
+            weight_decay=self._weight_decay,
+            **_ADAMW_DEFAULTS,
+        )

@@ -6,16 +6,15 @@ import numpy as np
 import pytest
 
 from whm_core.errors import WhmError
-from whm_core.evaluation.audit import leak_audit
-from whm_core.protocol.asking import retrieve
-from whm_core.protocol.retriever import Neighbours
+from whm_core.evaluation.audit import NotAudited, leak_audit
+from whm_core.protocol.retriever import Neighbours, retrieve
 from whm_core.protocol.task import make_task
 from whm_core.retrieval.rules import ANCHORED_L2, Similarity
 from whm_core.retrieval.search import Index
-from whm_core.studies.methods import guided_methods, paper_methods
+from whm_core.studies.methods import guided_methods, null_methods, paper_methods
 from whm_tools.studies.mechanism import Handcrafted, PriorResidual
 
-BUILT_IN = paper_methods(max_epochs=2) | guided_methods(max_windows=500)
+BUILT_IN = paper_methods(max_epochs=2) | guided_methods(max_windows=500) | null_methods()
 BUILT_IN |= {"handcrafted": Handcrafted(), "prior_residual": PriorResidual(BUILT_IN["learned"])}
 
 
@@ -90,3 +89,90 @@ def test_an_honest_random_rule_passes_though_the_noise_removes_flat_windows(seri
     values[840:890, 0] = 0
     capped = replace(settings, query_caps=(999, 999, 60))
     assert not leak_audit(Dice(), replace(series, values=values), capped, jobs=1)["changed"].any()
+
+
+# As in a notebook, whose `series` and `tasks` any cell can read.
+_RULE = """
+import functools, numpy as np, pandas as pd, torch
+from whm_core.data import synthetic_series, synthetic_series as fresh
+from whm_core.protocol import Neighbours, pasts
+from whm_core.retrieval import Index
+
+def smooth(values, centred=True):
+    return pd.DataFrame(values).rolling(9, center=centred, min_periods=1).mean().to_numpy().T
+
+{before}
+
+class Rule:
+    def __init__(self, steps=6):
+        self.steps = steps
+        {built}
+
+    def fit(self, history, seed):
+        def keys(windows):
+            return pasts(np.asarray({values}), windows.channel, windows.anchor{shift}, self.steps)
+
+        index = Index(history.memory, keys(history.memory), by="distance", scope="same")
+        return lambda q: Neighbours(history.memory, index.search(q, keys(q), 4).index)
+"""
+
+
+@pytest.fixture
+def written(series, task):
+    def write(values, before="", built="", shift=""):
+        cells = {"__name__": "a_notebook", "series": series, "tasks": [task]}
+        exec(_RULE.format(values=values, before=before, built=built, shift=shift), cells)
+        return cells
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("parts", "jobs"),
+    [
+        ({"built": "self.held = smooth(series.values)", "values": "self.held"}, 1),
+        ({"built": "self.held = smooth(series.values)", "values": "self.held"}, 2),
+        ({"values": "smooth(series.values)"}, 1),
+        ({"values": "tasks[0].values", "shift": " + 3"}, 1),
+        ({"values": "tasks[0].values", "shift": " + 3"}, 2),
+        ({"built": "self.task = tasks[0]", "values": "self.task.values", "shift": " + 3"}, 1),
+        ({"before": "def helper(): return smooth(series.values)", "values": "helper()"}, 1),
+    ],
+)
+def test_a_leak_through_a_notebooks_variables_is_caught(written, series, task, parts, jobs):
+    cells = written(**parts)
+    for rule in (cells["Rule"], cells["Rule"](steps=5)):
+        assert leak_audit(rule, series, task.settings, jobs=jobs)["changed"].all()
+    assert cells["series"] is series and cells["tasks"][0] is task
+
+
+@pytest.mark.parametrize(
+    ("before", "values", "name"),
+    [
+        ("HELD = smooth(series.values)", "HELD", "HELD"),
+        ("HELD = smooth(series.values).tolist()", "HELD", "HELD"),
+        ("HELD = {'a': torch.tensor(series.values.T)}", "HELD['a']", "HELD"),
+        ("HELD = pd.DataFrame(series.values)", "smooth(HELD)", "HELD"),
+        ("HELD = (series,)", "smooth(HELD[0].values)", "HELD"),
+        ("MEANS = series.values.mean(axis=0)", "history.values - MEANS[:, None]", "MEANS"),
+        ("def helper(held=series.values): return held.T", "helper()", "a default of helper"),
+        ("helper = functools.partial(smooth, series.values)", "helper()", "helper"),
+        ("", "smooth(pd.read_csv('sales.csv'))", "read_csv"),
+        ("", "smooth(fresh().values)", "synthetic_series"),
+    ],
+)
+def test_what_cannot_be_altered_is_never_passed(written, series, settings, before, values, name):
+    with pytest.raises(NotAudited, match=f"`{name}`"):
+        leak_audit(written(values, before)["Rule"](), series, settings, jobs=1)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"values": "smooth(series.values, centred=False)"},
+        {"before": "WEIGHTS = np.ones(24)", "values": "WEIGHTS[0] * tasks[0].values"},
+        {"built": "self.net = torch.nn.Linear(99, 99).eval()", "values": "tasks[0].values"},
+    ],
+)
+def test_an_honest_rule_passes_whatever_it_holds(written, series, settings, parts):
+    assert not leak_audit(written(**parts)["Rule"](), series, settings, jobs=1)["changed"].any()

@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -12,14 +14,17 @@ import pandas as pd
 import pytest
 from commands import contents, full_disk
 
-from whm_core import cache, fingerprint
+import whm_core
+from whm_core import cache, fingerprint, training
 from whm_core.data.catalog import Benchmark
 from whm_core.data.load import read_benchmark
 from whm_core.fingerprint import digest
+from whm_core.guidance import Guided
 from whm_core.protocol.task import make_task
+from whm_core.retrieval import network, reranker, rules
 from whm_core.retrieval.reranker import Learned
-from whm_core.studies.experiment import evaluate
-from whm_core.studies.methods import paper_methods
+from whm_core.studies.experiment import evaluate, make_tasks
+from whm_core.studies.methods import Effort, paper_methods
 from whm_core.training import Schedule
 from whm_core.workers import run_units
 from whm_tools.batch.cli import main
@@ -131,19 +136,20 @@ def test_a_killed_writers_draft_is_removed_but_not_a_live_ones(task, models, tmp
         ("threads.py", "_THREADS = 2", True),
         ("workers.py", "_BATCH = 2", False),
         ("retrieval/network.py", "# a comment", False),
-        ("retrieval/saraf.py", "_SEGMENTS = 5", False),
+        ("retrieval/rules.py", "_SEGMENTS = 5", False),
     ],
 )
 def test_only_an_edit_to_a_stages_own_code_discards_it(
     tmp_path, monkeypatch, module, addition, discards
 ):
-    before = fingerprint.source_digest("whm_core.retrieval.reranker")
+    before = fingerprint.source_code("whm_core.retrieval.reranker")
     shutil.copytree(ROOT / "whm_core", tmp_path / "whm_core")
     with (tmp_path / "whm_core" / module).open("a") as file:
         file.write(addition)
     monkeypatch.setattr(fingerprint, "_ROOT", tmp_path)
-    monkeypatch.setattr(fingerprint, "_read_module", fingerprint._read_module.__wrapped__)
-    assert (fingerprint.source_digest("whm_core.retrieval.reranker") != before) == discards
+    for memo in ("_text", "_read_module"):
+        monkeypatch.setattr(fingerprint, memo, getattr(fingerprint, memo).__wrapped__)
+    assert (fingerprint.source_code("whm_core.retrieval.reranker") != before) == discards
 
 
 @pytest.mark.parametrize(
@@ -163,7 +169,7 @@ def test_training_does_not_hang_on_addresses_or_published_figures(stage):
 
 _RELOADING = """
 import importlib, pathlib, warnings
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import synthetic_series
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import make_task
 from whm_core.retrieval import pattern
@@ -185,8 +191,68 @@ def test_code_that_is_edited_and_reloaded_neither_reads_nor_fills_the_cache(tmp_
     command = [sys.executable, "-c", _RELOADING]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout == "4\n"
-    assert "was reloaded" in done.stderr
+    assert "pattern.unit_length was changed" in done.stderr
     assert len(cache.stored_files()) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch: patch.setattr(network, "_DROPOUT", 0.5),
+        lambda patch: patch.setitem(training._ADAMW_DEFAULTS, "beta1", 0.5),
+        lambda patch: patch.setattr(reranker, "standardise", lambda values, real: values),
+        lambda patch: patch.setattr(network.FastReranker, "_drop", lambda self, hidden: hidden),
+        lambda patch: patch.setattr(network.Reranker, "alpha", property(lambda self: self.scale)),
+        lambda patch: patch.setattr(reranker.standardise, "__code__", (lambda v, r: v).__code__),
+    ],
+    ids=["constant", "entry", "function", "method", "property", "autoreload"],
+)
+def test_a_change_in_a_live_session_neither_reads_nor_fills_the_cache(task, models, change):
+    usual = QUICK.train(task.history, 0)["refit"]
+    stored = models()
+    with pytest.MonkeyPatch.context() as patch:
+        change(patch)
+        changed, _ = run_units([partial(QUICK.train, task.history, n) for n in (0, 1)], jobs=2)
+    assert not np.allclose(changed["refit"], usual)
+    assert models() == stored
+    QUICK.train(task.history, 1)
+    assert len(models()) == 2
+
+
+def test_a_change_to_an_uncached_rule_is_not_lost_on_the_way_to_workers(monkeypatch):
+    monkeypatch.setattr(rules, "_SEGMENTS", 3)
+    assert run_units([lambda: rules._SEGMENTS] * 2, jobs=2) == [3, 3]
+
+
+def test_no_module_of_the_core_seems_changed_by_being_used(task):
+    for module in pkgutil.walk_packages(whm_core.__path__, "whm_core."):
+        importlib.import_module(module.name)
+    evaluate([task], Effort(max_epochs=1, max_windows=500).methods(), jobs=1)
+    assert not fingerprint.changed_in_memory(fingerprint.loaded_core())
+
+
+def test_afresh_writes_but_does_not_read_and_off_wins(task, models):
+    QUICK.train(task.history, 0)
+    (path,) = models()
+    os.utime(path, (0, 0))
+    with cache.no_cache(), cache.afresh():
+        QUICK.train(task.history, 0)
+    assert cache.use_cache(False)
+    run_units([partial(QUICK.train, task.history, 1)], jobs=2)
+    assert not cache.use_cache(True)
+    assert models() == {path: 0}
+    with cache.afresh():
+        QUICK.train(task.history, 0)
+    assert models()[path] > 0
+
+
+@pytest.mark.parametrize("asked", [{}, {"cache": True}])
+def test_nothing_from_a_users_frame_is_cached_unless_asked(series, models, tmp_path, asked):
+    frame = pd.DataFrame({"unique_id": "a", "ds": series.times, "y": series.values[:, 0]})
+    (task,) = make_tasks(frame, [8], lookback=24, pool_size=20, **asked)
+    evaluate([task], {"learned": QUICK, "guided": Guided(max_windows=300)}, jobs=1)
+    QUICK.fitted(task.history, 1)
+    assert bool(contents(tmp_path)) == bool(asked)
 
 
 def test_results_do_not_depend_on_the_number_of_jobs(task, tmp_path, monkeypatch):

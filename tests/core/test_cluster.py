@@ -23,7 +23,7 @@ from commands import (
     write_notebook,
 )
 
-from whm_core import cluster
+from whm_core import workers
 from whm_core.errors import WhmError
 from whm_core.workers import run_units
 from whm_tools.batch.cli import main
@@ -72,7 +72,7 @@ def in_background(dask, monkeypatch):
 
 
 def test_a_run_on_two_workers_equals_a_local_one_though_one_is_killed(dask, tmp_path_factory):
-    home, workers = dask.home, [dask.add_worker(), dask.add_worker()]
+    home, started = dask.home, [dask.add_worker(), dask.add_worker()]
     (home / "quick.yaml").write_text(TWO_HORIZONS)
     write_notebook(home, "10_report")
     running = start(home, "run", "quick.yaml", "--output", "out", "--scheduler", dask.address)
@@ -86,7 +86,7 @@ def test_a_run_on_two_workers_equals_a_local_one_though_one_is_killed(dask, tmp_
     for process in dask.processes:
         listening = (c for c in psutil.Process(process.pid).net_connections() if not c.raddr)
         assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-    workers[0].kill()
+    started[0].kill()
     done = finish(running)
     assert done.returncode == 0, done.stderr
     scores = pd.read_parquet(home / "out/quick/scores.parquet")
@@ -127,7 +127,7 @@ def test_errors_other_code_and_a_lost_scheduler_are_reported(dask, in_background
     with pytest.raises(WhmError, match="Not enough history"):
         in_background([refuse]).result(100)
     with monkeypatch.context() as patch:
-        patch.setitem(cluster._software(), "the whm_core code", "edited")
+        patch.setitem(workers._software(), "the whm_core code", "edited")
         with pytest.raises(WhmError, match="but this run has edited"):
             in_background([int]).result(100)
     results = in_background([wait])

@@ -12,9 +12,8 @@ import pytest
 
 from whm_core.data import download
 from whm_core.data.catalog import BENCHMARKS, Benchmark
-from whm_core.data.load import load_series, read_benchmark, values_sha256
+from whm_core.data.load import load_series, read_benchmark, synthetic_series, values_sha256
 from whm_core.data.series import repair_sentinels
-from whm_core.data.synthetic import synthetic_series
 from whm_core.errors import DataUnavailable, WhmError
 from whm_core.studies.experiment import make_tasks
 
@@ -36,6 +35,7 @@ def served(tmp_path, folders, monkeypatch):
     (tmp_path / "site").mkdir()
     (file := tmp_path / "site" / "toy.csv").write_bytes(CONTENT)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=file.parent)
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
     monkeypatch.delenv("WHM_OFFLINE")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -50,15 +50,32 @@ def served(tmp_path, folders, monkeypatch):
         server.shutdown()
 
 
-def test_a_file_is_downloaded_once_with_a_progress_bar(served, folders, capsys):
+def test_a_file_is_downloaded_once_with_a_progress_bar(served, folders, capsys, monkeypatch):
+    monkeypatch.setenv("WHM_PROGRESS", "terminal")
     toy, on_server = served
     path = download.find_or_download(toy)
     assert path == folders[0] / "toy/toy.csv"
-    assert "100%" in capsys.readouterr().err
+    assert f"Downloading Toy: {len(CONTENT)}.0/{len(CONTENT)}.0" in capsys.readouterr().err
     on_server.unlink()
     series = read_benchmark(toy, download.find_or_download(toy))
     assert series.values.tolist() == [[1, 2], [3, 4], [5, 6]]
     assert (series.origin, series.sha256) == ("published", SHA256)
+
+
+def test_a_download_outlasts_a_busy_server_and_colleagues_can_read_it(served, monkeypatch):
+    handler, refusals = http.server.SimpleHTTPRequestHandler, [503, 503]
+    serve = handler.do_GET
+    monkeypatch.setattr(
+        handler, "do_GET", lambda self: self.send_error(refusals.pop()) if refusals else serve(self)
+    )
+    usual = os.umask(0o022)
+    try:
+        path = download.find_or_download(served[0])
+    finally:
+        os.umask(usual)
+    assert not refusals
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (CONTENT, 0o644)
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_a_read_only_data_folder_sends_downloads_to_the_default(served, folders, monkeypatch):

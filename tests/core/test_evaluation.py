@@ -8,15 +8,23 @@ from arch.bootstrap import MovingBlockBootstrap
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import synthetic_series
 from whm_core.errors import WhmError
 from whm_core.evaluation import metrics
 from whm_core.evaluation.bootstrap import Paired, block_indices, holm, paired_bootstrap
-from whm_core.evaluation.comparisons import compare, select, with_seeds_resampled
-from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes, truth_check
+from whm_core.evaluation.comparisons import (
+    CANDIDATE_PAIR,
+    QUERY_PAIR,
+    compare,
+    diagnose_regimes,
+    select,
+    truth_check,
+    with_seeds_resampled,
+)
 from whm_core.evaluation.summary import summarise
-from whm_core.studies.experiment import evaluate, make_tasks
-from whm_core.studies.methods import paper_methods
+from whm_core.protocol import retrieve
+from whm_core.studies.experiment import evaluate, make_tasks, varied
+from whm_core.studies.methods import null_methods, paper_methods
 from whm_tools.studies.tables import CONTROLS
 
 
@@ -135,7 +143,7 @@ def test_long_blocks_outlast_the_overlap_and_gains_average_over_horizons(scores)
     ]
 
 
-@pytest.mark.parametrize("change", [{"lookback": 34}, {"query_caps": (99, 99, 60)}, {"horizon": 9}])
+@pytest.mark.parametrize("change", [{"lookback": 33}, {"query_caps": (99, 99, 60)}, {"horizon": 9}])
 def test_scores_from_other_queries_cannot_be_paired(task, task_with, change):
     pattern, prior = (paper_methods(name) for name in ("pattern", "prior"))
     mixed = pd.concat(
@@ -178,3 +186,37 @@ def test_a_regime_that_rests_on_one_seed_is_marked():
             found = diagnose_regimes(table)
             assert set(found["regime"]) == {"query-specific"}
             assert set(found["one_seed"]) == {len(seeds) == 1}
+
+
+def test_tasks_with_other_settings_are_never_averaged_into_one_row(task_with):
+    tasks, pattern = [task_with(k=1), task_with(k=15)], paper_methods("pattern")
+    together = summarise(evaluate(tasks, pattern, jobs=1)).set_index(["variant", "metric"])["value"]
+    apart = [evaluate([task], pattern, seeds=[seed], jobs=1) for seed, task in enumerate(tasks)]
+    for variant, scores in zip(("k=1", "k=15"), apart, strict=True):
+        assert together[variant, "analog_mse"] == pytest.approx(scores["analog_mse"].mean())
+        assert together[variant, "n_queries"] == len(scores)
+    for mixed in (apart, [apart[0], apart[0]]):
+        with pytest.raises(WhmError, match="mix more than one run"):
+            summarise(pd.concat(mixed))
+
+
+def test_two_look_backs_are_put_on_the_same_queries(task_with):
+    long = task_with(lookback=29)
+    short, made = varied(long, lookback=24), task_with(lookback=24)  # with a stride of 5
+    np.testing.assert_array_equal(short.queries.past, made.queries.past)
+    np.testing.assert_allclose(short.queries.context, made.queries.context, atol=0.2)
+    scores = evaluate([long, short], paper_methods("pattern"), jobs=1)
+    found = compare(scores, [("pattern/lookback=29", "pattern/lookback=24")])
+    errors = scores.groupby("variant")["analog_mse"].mean()
+    gain = 100 * (1 - errors["lookback=24"] / errors["lookback=29"])
+    assert gain and found["gain_percent"].to_numpy() == pytest.approx(gain, abs=1e-3)
+    with pytest.raises(WhmError, match="longest look-back"):
+        varied(short, lookback=29)
+
+
+def test_the_nulls_do_not_read_the_query(task):
+    other = replace(
+        task, queries=replace(task.queries, past=-task.queries.past, context=-task.queries.context)
+    )
+    for null in null_methods().values():
+        np.testing.assert_array_equal(retrieve(null, task).index, retrieve(null, other).index)

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import synthetic_series
 from whm_core.errors import WhmError
 from whm_core.evaluation.comparisons import compare, select
 from whm_core.evaluation.metrics import analog_mse, path_scores
@@ -18,7 +18,7 @@ from whm_core.guidance.crossfit import Examples, choose_windows, describe, fit_g
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.guides import NoChange, Ridge
 from whm_core.guidance.scenarios import Scenarios
-from whm_core.protocol.asking import retrieve
+from whm_core.protocol.retriever import retrieve
 from whm_core.protocol.task import make_task
 from whm_core.retrieval.pattern import Pattern, pattern_pool
 from whm_core.studies.experiment import evaluate, make_tasks
@@ -164,6 +164,7 @@ def test_chronos_is_a_guide_whose_forecast_ignores_the_level(task, tmp_path):
         num_heads=2,
         decoder_start_token_id=0,
         chronos_config=settings,
+        chronos_pipeline_class="ChronosBoltPipeline",
     )
     chronos.ChronosBoltModelForForecasting(config).save_pretrained(tmp_path)
 

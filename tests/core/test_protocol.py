@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import synthetic_series
 from whm_core.errors import WhmError
-from whm_core.protocol.asking import retrieve
-from whm_core.protocol.retriever import Neighbours
+from whm_core.protocol.retriever import Neighbours, retrieve
 from whm_core.protocol.settings import Settings, settings_for
 from whm_core.protocol.task import make_task, sample_balanced
 from whm_core.protocol.windows import RobustScaler, context_features, pasts, query_uniforms

@@ -9,11 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whm_core.data.synthetic import synthetic_series
+from whm_core import training
+from whm_core.data.load import synthetic_series
 from whm_core.errors import WhmError
-from whm_core.protocol.asking import retrieve
+from whm_core.protocol.retriever import retrieve
 from whm_core.retrieval import network, reranker
-from whm_core.retrieval.network import Lists, PairFeatures, Reranker
+from whm_core.retrieval.network import FastReranker, Lists, PairFeatures, Reranker
 from whm_core.retrieval.pattern import pattern_pool
 from whm_core.retrieval.reranker import Learned, listwise_objective, shuffled_order, soft_targets
 from whm_core.studies.experiment import evaluate, make_tasks
@@ -21,7 +22,7 @@ from whm_core.studies.methods import guided_methods, paper_methods
 from whm_core.training import Hardware, Objective, Schedule, Stepper, epochs_of, seeded, train
 
 
-def random_case(seed, queries=3, pool=5, extra=0):
+def random_case(seed, queries=3, pool=5, extra=0, dtype=torch.float32):
     rng = np.random.default_rng(seed)
 
     def normal(*shape):
@@ -34,7 +35,7 @@ def random_case(seed, queries=3, pool=5, extra=0):
         similarity=normal(queries, pool),
     )
     with seeded(seed), torch.no_grad():
-        model = Reranker(lists.width)
+        model = FastReranker(lists.width, dtype)
         for weight in model.parameters():  # away from the ones and zeros that would hide a slip
             weight += 0.2 * torch.randn_like(weight)
     return lists, model, normal(queries, pool) ** 2
@@ -58,19 +59,58 @@ def test_scores_match_the_slow_twin(seed, extra, reused):
     )
 
 
+@pytest.fixture(params=[True, False], ids=["convolution", "product"])
+def either_kernel(request, monkeypatch):
+    monkeypatch.setattr(network, "has_avx512", lambda: request.param)
+
+
+@pytest.mark.usefixtures("either_kernel")
+def test_the_fast_form_scores_as_the_plain_network_does():
+    lists, fast, _ = random_case(0, extra=3)
+    plain = Reranker(fast.network, lists.width)
+    plain.load_state_dict(fast.state_dict())
+    features = PairFeatures(lists, "cpu", reused=False)
+    np.testing.assert_allclose(fast.score(features), plain.score(features), atol=1e-5)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="torch is older than 2.9")
+def test_scoring_bears_a_users_choice_of_precision():
+    lists, model, _ = random_case(0)
+    usual = model.score(features := PairFeatures(lists, "cpu", reused=False))
+    convolutions = torch.backends.cudnn.conv
+    earlier, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        np.testing.assert_array_equal(model.score(features), usual)
+    finally:
+        convolutions.fp32_precision = earlier
+
+
+def test_a_gpu_without_kernels_is_passed_over_and_named(monkeypatch, caplog):
+    def no_kernel(*size, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nCompile with ...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    training._gpu_computes.cache_clear()
+    try:
+        assert Hardware.detect().device == "cpu"
+    finally:
+        training._gpu_computes.cache_clear()
+    assert "the CPU is used (CUDA error: no kernel image is available)" in caplog.text
+
+
+@pytest.mark.usefixtures("either_kernel")
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.03)])
 def test_the_loss_and_its_gradient_match_the_slow_twin_with_dropout(
     monkeypatch, precision, tolerance
 ):
-    lists, model, distance = random_case(0, queries=20)
+    lists, model, distance = random_case(0, queries=20, dtype=getattr(torch, precision))
     features = PairFeatures(lists, "cpu", reused=True)
     kept, gelu = [], network.functional.gelu
     monkeypatch.setattr(network.functional, "gelu", lambda h: kept.append(h > -1000) or gelu(h))
     targets = soft_targets(distance, lists.similarity)
     with seeded(0):
-        loss = listwise_objective(features, targets, Hardware("cpu", precision, "")).loss(
-            model, torch.arange(20)
-        )
+        loss = listwise_objective(features, targets, None).loss(model, torch.arange(20))
     for mask in kept:
         assert mask.float().mean() == pytest.approx(0.9, abs=0.015)
 
@@ -109,7 +149,7 @@ def test_each_step_drops_other_units():
 
 
 def test_the_residual_starts_at_a_tenth():
-    assert torch.nn.functional.softplus(Reranker(29).scale).item() == pytest.approx(0.1)
+    assert FastReranker(29).alpha.item() == pytest.approx(0.1)
 
 
 def test_padding_in_a_short_pool_changes_neither_the_loss_nor_the_gradient():
@@ -120,9 +160,9 @@ def test_padding_in_a_short_pool_changes_neither_the_loss_nor_the_gradient():
     for each in (lists, short):
         features = PairFeatures(each, "cpu", reused=False)
         targets = soft_targets(distance[:, : features.pool_size], each.similarity)
-        objective = listwise_objective(features, targets, Hardware("cpu", "float32", ""))
+        objective = listwise_objective(features, targets, None)
         loss = objective.loss(model.eval(), torch.arange(3))
-        results.append((loss, *torch.autograd.grad(loss, model.first.weight)))
+        results.append((loss, *torch.autograd.grad(loss, model.network[0].weight)))
     torch.testing.assert_close(*results)
     assert (model.score(PairFeatures(lists, "cpu", reused=False))[:, 5:] < -1e6).all()
 
@@ -195,7 +235,7 @@ def test_a_roll_keeps_to_the_channel_and_leaves_no_query_its_own_future(sizes, s
 
 @pytest.fixture
 def supervision(monkeypatch, task):
-    monkeypatch.setattr(reranker, "train_reranker", lambda *arguments: arguments[2])
+    monkeypatch.setattr(reranker, "train_reranker", lambda *arguments, **options: arguments[2])
     return lambda **options: Learned(**options).train(task.history, 0)
 
 
@@ -238,3 +278,50 @@ def test_no_retriever_depends_on_the_batch_that_a_query_is_in(task, name):
     for rows in (slice(50, 51), slice(3, 19)):
         part = retrieve(retriever, replace(task, queries=task.queries[rows])).index
         np.testing.assert_array_equal(part, whole[rows])
+
+
+BRIEFLY = Schedule(max_epochs=2)
+
+
+@pytest.mark.parametrize("sees_futures", [False, True])
+def test_a_fitted_reranker_scores_bare_pasts_as_it_does_the_tasks_own(task, sees_futures):
+    learned, memory = Learned(schedule=BRIEFLY, sees_futures=sees_futures), task.history.memory
+    fitted, pool = (
+        learned.fitted(task.history, 0),
+        pattern_pool(task.queries, memory, task.settings),
+    )
+    contexts = fitted.context(task.queries.past), fitted.context(memory.past)
+    scores = fitted.score(*contexts, pool, memory.future)
+    np.testing.assert_array_equal(pool.best(scores, 4), retrieve(learned, task).index)
+
+
+def test_the_temperature_the_network_and_the_loss_each_change_what_is_learnt(task):
+    def weights(**options):
+        return Learned(schedule=BRIEFLY, precision="float32", **options).train(task.history, 0)[
+            "refit"
+        ]
+
+    usual, sign = weights(), [1]
+
+    def loss(scores, targets):
+        return sign[0] * torch.nn.functional.cross_entropy(scores, targets)
+
+    np.testing.assert_array_equal(weights(loss=loss), usual)
+    sign[0] = -1  # no key could see this, so nothing may have been stored
+    assert not np.allclose(weights(loss=loss), usual)
+    assert not np.allclose(weights(temperature=2), usual)
+    assert len(weights(network=lambda width: torch.nn.Linear(width, 1))) == 1 + 29 + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"temperature": 0}, "above 0"),
+        ({"network": torch.nn.Identity()}, "a function that builds one"),
+        ({"network": lambda width: torch.nn.Linear(width, 2)}, "one number for each"),
+        ({"loss": lambda scores, targets: scores - targets}, "tensor of one number"),
+    ],
+)
+def test_a_part_that_cannot_serve_is_named(task, options, cause):
+    with pytest.raises(WhmError, match=cause):
+        retrieve(Learned(**options), task)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from whm_core.errors import WhmError
-from whm_core.protocol.asking import retrieve
+from whm_core.protocol.retriever import retrieve
 from whm_core.protocol.windows import mean_squared_difference
 from whm_core.retrieval import search
 from whm_core.retrieval.pattern import pattern_keys, pattern_pool

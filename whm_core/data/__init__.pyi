@@ -1,7 +1,6 @@
 from .catalog import BENCHMARKS
-from .load import load_series
+from .load import load_series, synthetic_series
 from .series import SENTINEL, Series, as_series, repair_sentinels
-from .synthetic import synthetic_series
 
 __all__ = [
     "BENCHMARKS",

@@ -1,6 +1,8 @@
 """Finding a published file on this machine, or fetching it."""
 
 import os
+import shutil
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -8,6 +10,10 @@ import platformdirs
 
 from whm_core.data.catalog import Download
 from whm_core.errors import DataUnavailable
+from whm_core.files import written_whole
+from whm_core.progress import progress_bar
+
+_RETRIES = 3  # after one, two and three seconds
 
 
 def data_dirs() -> list[Path]:
@@ -53,13 +59,20 @@ def find_or_download(file: Download) -> Path:
     with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
         import pooch
     try:
-        pooch.retrieve(
-            file.url,
-            f"sha256:{file.sha256}",
-            target.name,
-            target.parent,
-            progressbar=True,
-        )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            tempfile.TemporaryDirectory(dir=target.parent) as folder,
+            progress_bar(None, f"Downloading {file.name}", 1, unit_scale=True) as bar,
+        ):
+            fetched = pooch.Pooch(
+                Path(folder),
+                base_url="",
+                registry={target.name: f"sha256:{file.sha256}"},
+                urls={target.name: file.url},
+                retry_if_failed=_RETRIES,
+            ).fetch(target.name, downloader=pooch.HTTPDownloader(progressbar=bar))
+            with written_whole(target) as draft:  # pooch's own file is for its owner's eyes only
+                shutil.copyfile(fetched, draft)
     except (OSError, ValueError) as error:  # pooch reports a wrong hash, with both, as ValueError
         raise DataUnavailable(
             f"{file.name} could not be downloaded from {file.url}: {error}\n"

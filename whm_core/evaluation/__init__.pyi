@@ -1,11 +1,24 @@
-from .audit import leak_audit
-from .bootstrap import block_indices, paired_bootstrap
-from .comparisons import compare, select, with_seeds_resampled
+from .audit import NotAudited, leak_audit
+from .bootstrap import Paired, block_indices, paired_bootstrap
+from .comparisons import (
+    CANDIDATE_PAIR,
+    DRAW,
+    QUERY_PAIR,
+    compare,
+    diagnose_regimes,
+    select,
+    truth_check,
+    with_seeds_resampled,
+)
 from .metrics import analog_mse, crps, forecast_mse
-from .regimes import diagnose_regimes, truth_check
-from .summary import fact_rows, full_names, per_seed, summarise
+from .summary import fact_rows, full_names, over_seeds, per_seed, summarise
 
 __all__ = [
+    "CANDIDATE_PAIR",
+    "DRAW",
+    "QUERY_PAIR",
+    "NotAudited",
+    "Paired",
     "analog_mse",
     "block_indices",
     "compare",
@@ -15,6 +28,7 @@ __all__ = [
     "forecast_mse",
     "full_names",
     "leak_audit",
+    "over_seeds",
     "paired_bootstrap",
     "per_seed",
     "select",

@@ -1,15 +1,15 @@
-"""Paired comparisons between methods: the rows of `comparisons.csv`."""
+"""Paired comparisons between methods (`comparisons.csv`), and the regimes that they show."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError, suggest
-from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
-from whm_core.evaluation.summary import full_names
+from whm_core.evaluation.bootstrap import Difference, Paired, paired_bootstrap
+from whm_core.evaluation.summary import check_one_run, full_names
 
 # Whether each scheme takes long blocks, and whether it resamples the seeds.
 SCHEMES = {
@@ -17,6 +17,18 @@ SCHEMES = {
     "long_blocks": (True, False),
     "seeds": (False, True),
     "robust": (True, True),
+}
+_COLUMNS = ["dataset", "horizon", "baseline", "method", "metric", "scheme", "block", "n"]
+_COLUMNS += [*(field.name for field in fields(Difference)), "seeds_resampled"]
+
+CANDIDATE_PAIR = ("pattern", "prior")
+QUERY_PAIR = ("shuffled", "learned")
+DRAW = " draw "  # fresh series are named by their generator, this, and a number
+_REGIMES = {
+    (False, False): "unresolved",
+    (True, False): "candidate-global",
+    (False, True): "query-specific",
+    (True, True): "mixed",
 }
 
 
@@ -47,7 +59,7 @@ def compare(
             }:
                 raise WhmError(
                     f"{pair[0]} and {pair[1]} were scored on different queries of {dataset}, so "
-                    "they cannot be paired. Check the data, horizons, lookback, target and caps."
+                    "they cannot be paired. Check the data, horizons, anchors, target and caps."
                 )
             labels = {"dataset": dataset, "baseline": pair[0], "method": pair[1], "metric": metric}
             groups = {str(horizon): [horizon] for horizon in baseline} | {"mean": list(baseline)}
@@ -56,17 +68,14 @@ def compare(
                 rows += [
                     labels | {"horizon": name} | row for row in _test(sides, max(horizons), block)
                 ]
-    table = pd.DataFrame(rows)
-    table.insert(1, "horizon", table.pop("horizon"))
-    return table
+    return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def _by_horizon(scores: pd.DataFrame, metric: str) -> dict[int, tuple[str, pd.DataFrame]]:
     """For each horizon, the queries' fingerprint, and sums and counts by time and seed."""
     found = {}
     for horizon, part in scores.groupby("horizon"):
-        if part.duplicated(["seed", "channel", "time"]).any() or part["queries"].nunique() > 1:
-            raise WhmError(f"The scores of {part['method'].iloc[0]} mix more than one run.")
+        check_one_run(part)
         by_time = part[metric].astype(float).groupby([part["time"], part["seed"]])
         found[horizon] = part["queries"].iloc[0], by_time.agg(["sum", "count"]).unstack()
     return found
@@ -116,3 +125,47 @@ def with_seeds_resampled(comparisons: pd.DataFrame) -> pd.DataFrame:
     stored = table.get("seeds_resampled", inferred)
     known = stored.where(stored.notna(), inferred)
     return comparisons.assign(seeds_resampled=known.to_numpy(bool))
+
+
+def diagnose_regimes(comparisons: pd.DataFrame, scheme: str = "robust") -> pd.DataFrame:
+    """Both kinds of evidence, in percent, and the regime that they spell (section 5.3).
+
+    There is a row for each data set and horizon, and for the "mean" over horizons. `one_seed`
+    marks query-specific evidence that is in doubt, since the scheme had no seeds to resample.
+    """
+    comparisons = with_seeds_resampled(comparisons)
+
+    def evidence(pair: tuple[str, str], kind: str) -> pd.DataFrame:
+        rows = select(
+            comparisons, baseline=pair[0], method=pair[1], metric="analog_mse", scheme=scheme
+        )
+        rows = rows.set_index(["dataset", "horizon"])
+        columns = {
+            kind: rows["gain_percent"],
+            f"{kind}_low": rows["gain_low"],
+            f"{kind}_high": rows["gain_high"],
+            f"{kind}_found": rows["low"] > 0,
+            f"{kind}_seeds": rows["seeds_resampled"],
+        }
+        return pd.DataFrame(columns)
+
+    table = evidence(CANDIDATE_PAIR, "candidate").join(evidence(QUERY_PAIR, "query"), how="inner")
+    found = zip(table["candidate_found"], table["query_found"], strict=True)
+    table = table.assign(regime=pd.Series([_REGIMES[pair] for pair in found], table.index, object))
+    table["one_seed"] = table["query_found"] & ~table.pop("query_seeds") & SCHEMES[scheme][1]
+    del table["candidate_seeds"]
+    return table.reset_index()
+
+
+def truth_check(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """How often each rule finds each kind of evidence, over each generator's draws."""
+    columns = {}
+    for scheme in ("paper", "robust"):
+        rows = diagnose_regimes(comparisons, scheme)
+        rows = rows[(rows["horizon"] == "mean") & rows["dataset"].str.contains(DRAW)]
+        draws = rows.groupby(rows["dataset"].str.replace(rf"{DRAW}\d+", "", regex=True))
+        for kind, heading in (("query", "Query-specific"), ("candidate", "Candidate-level")):
+            found = draws[f"{kind}_found"]
+            tally = found.sum().astype(str) + " of " + found.size().astype(str)
+            columns[f"{heading} evidence", f"{scheme} rule"] = tally
+    return pd.DataFrame(columns).sort_index(axis=1, ascending=[False, True])

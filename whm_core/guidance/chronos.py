@@ -1,4 +1,4 @@
-"""Chronos-Bolt (Ansari et al.), a pretrained forecaster, as a guide and as a rival."""
+"""The pretrained Chronos forecasters (Ansari et al.), as guides and as rivals."""
 
 import functools
 import warnings
@@ -11,24 +11,28 @@ import torch
 
 from whm_core.errors import WhmError
 from whm_core.fingerprint import digest
-from whm_core.training import weights_of
+from whm_core.training import seeded, weights_of
 
 MODEL = "amazon/chronos-bolt-small"
 
 
 @functools.cache
 def load_chronos(model: str) -> Any:
-    """By its name on Hugging Face, or from a folder."""
+    """The pipeline of any Chronos model, by its name on Hugging Face or from a folder."""
     try:
         with warnings.catch_warnings(action="ignore"):  # in a notebook it asks for widgets
             import chronos
             import transformers
     except ImportError:
-        raise WhmError(
-            'Chronos-Bolt is optional. Install it with: pip install ".[chronos]"'
-        ) from None
+        raise WhmError('Chronos is optional. Install it with: pip install ".[chronos]"') from None
     transformers.utils.logging.disable_progress_bar()
-    return chronos.ChronosBoltPipeline.from_pretrained(model, device_map="cpu")
+    try:
+        return chronos.BaseChronosPipeline.from_pretrained(model, device_map="cpu")
+    except Exception as error:  # the hub, its HTTP client and safetensors each have their own
+        raise WhmError(
+            f"The Chronos model {model!r} could not be loaded. Check its name, and that Hugging "
+            f"Face can be reached; or give the folder of a copy. The cause: {error}"
+        ) from None
 
 
 @functools.cache
@@ -44,7 +48,11 @@ def chronos_quantiles(past: np.ndarray, horizon: int, model: str = MODEL) -> np.
     batches = torch.tensor(past - past[:, -1:]).split(max(1, 2**14 // past.shape[1]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "We recommend keeping prediction length")
-        return torch.cat([pipeline.predict(batch, horizon) for batch in batches]).numpy()
+        with seeded(0):  # the first Chronos models draw samples
+            # Their default levels are these nine. Chronos-2 gives a list, with an axis of variates.
+            found = [pipeline.predict_quantiles(list(batch), horizon)[0] for batch in batches]
+    rows = [row.reshape(horizon, 9).T for batch in found for row in batch]
+    return torch.stack(rows).float().numpy()
 
 
 @dataclass

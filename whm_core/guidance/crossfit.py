@@ -13,8 +13,80 @@ from whm_core.protocol.retriever import Guide, History
 from whm_core.protocol.windows import Windows, futures, pasts
 
 LONG_PAST = 2048
+FOLDS = 4
 _DAY = 86_400
 _CLOCKS = np.array([_DAY, _DAY / 2, _DAY / 3, _DAY / 4, 7 * _DAY, 3.5 * _DAY])
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Where some past windows lie. The first `on_stride` are on the task's stride."""
+
+    channel: np.ndarray
+    anchor: np.ndarray
+    time: np.ndarray
+    end: np.ndarray
+    on_stride: int
+
+    @classmethod
+    def of(cls, *sets: Windows) -> "Anchors":
+        channel, anchor, time, end = np.hstack([[w.channel, w.anchor, w.time, w.end] for w in sets])
+        return cls(channel, anchor, time, end, len(anchor))
+
+
+def choose_windows(history: History, most: int, seed: int) -> Anchors:
+    """At most `most` windows: up to 60% on the stride, where queries fall, and the rest between."""
+    settings, (channels, rows) = history.settings, history.values.shape
+    rng = np.random.default_rng(seed)
+
+    def draw(total: int, count: int) -> np.ndarray:
+        return np.sort(rng.choice(total, min(count, total), replace=False))
+
+    if not history.aligned:  # only the memory says which of such channels' windows are sound
+        return Anchors.of(history.memory[draw(len(history.memory), most)])
+
+    def sample(among: np.ndarray, count: int) -> np.ndarray:
+        channel, column = np.divmod(draw(channels * len(among), count), max(len(among), 1))
+        return np.array([channel, among[column]])
+
+    anchors = np.arange(settings.lookback, rows - settings.horizon + 1)
+    on_stride = (anchors - settings.lookback) % settings.stride == 0
+    first = sample(anchors[on_stride], int(0.6 * most))
+    channel, anchor = np.hstack([first, sample(anchors[~on_stride], most - first.shape[1])])
+    return Anchors(channel, anchor, anchor, anchor + settings.horizon - 1, first.shape[1])
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Past windows as a guide learns from them."""
+
+    inputs: np.ndarray
+    unit: np.ndarray  # (windows, 1)
+    future: np.ndarray
+    time: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
+        return Examples(self.inputs[rows], self.unit[rows], self.future[rows], self.time[rows])
+
+
+def make_examples(history: History, windows: Anchors, steps: int) -> Examples:
+    """The windows at these anchors, each described from `steps` of its past."""
+    if history.settings.target != "fixed":
+        raise WhmError('A guide forecasts on the channel\'s own scale, so it needs target="fixed".')
+    channel, anchor = windows.channel, windows.anchor
+    padded = np.pad(history.values, ((0, 0), (steps, 0)), mode="edge")  # once, not for each part
+    parts = [
+        describe(
+            history,
+            pasts(padded, channel[rows], anchor[rows] + steps, steps),
+            channel[rows],
+            windows.time[rows],
+        )
+        for rows in np.array_split(np.arange(len(anchor)), 1 + len(anchor) * steps // 2**19)
+    ]
+    inputs, unit = map(np.concatenate, zip(*parts, strict=True))
+    future = futures(history.values, channel, anchor, history.settings.horizon)
+    return Examples(inputs, unit, future, windows.time)
 
 
 def describe(
@@ -62,22 +134,6 @@ def _cycles(history: History, past: np.ndarray) -> list[np.ndarray]:
     if 1 < day <= past.shape[1] // 28:
         columns.append(fold(7 * day, 4).mean(axis=1)[:, ahead % (7 * day)])
     return columns
-
-
-FOLDS = 4
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Past windows as a guide learns from them."""
-
-    inputs: np.ndarray
-    unit: np.ndarray  # (windows, 1)
-    future: np.ndarray
-    time: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(self.inputs[rows], self.unit[rows], self.future[rows], self.time[rows])
 
 
 @dataclass(frozen=True)
@@ -176,61 +232,3 @@ def _blend(
             np.mean(np.abs(np.tensordot(w, said, 1) - truth) ** power) for w in grid
         ]
     return grid[np.where((errors <= errors[0]).all(axis=1), errors.mean(axis=1), np.inf).argmin()]
-
-
-@dataclass(frozen=True)
-class Anchors:
-    """Where some past windows lie. The first `on_stride` are on the task's stride."""
-
-    channel: np.ndarray
-    anchor: np.ndarray
-    time: np.ndarray
-    end: np.ndarray
-    on_stride: int
-
-    @classmethod
-    def of(cls, *sets: Windows) -> "Anchors":
-        channel, anchor, time, end = np.hstack([[w.channel, w.anchor, w.time, w.end] for w in sets])
-        return cls(channel, anchor, time, end, len(anchor))
-
-
-def choose_windows(history: History, most: int, seed: int) -> Anchors:
-    """At most `most` windows: up to 60% on the stride, where queries fall, and the rest between."""
-    settings, (channels, rows) = history.settings, history.values.shape
-    rng = np.random.default_rng(seed)
-
-    def draw(total: int, count: int) -> np.ndarray:
-        return np.sort(rng.choice(total, min(count, total), replace=False))
-
-    if not history.aligned:  # only the memory says which of such channels' windows are sound
-        return Anchors.of(history.memory[draw(len(history.memory), most)])
-
-    def sample(among: np.ndarray, count: int) -> np.ndarray:
-        channel, column = np.divmod(draw(channels * len(among), count), max(len(among), 1))
-        return np.array([channel, among[column]])
-
-    anchors = np.arange(settings.lookback, rows - settings.horizon + 1)
-    on_stride = (anchors - settings.lookback) % settings.stride == 0
-    first = sample(anchors[on_stride], int(0.6 * most))
-    channel, anchor = np.hstack([first, sample(anchors[~on_stride], most - first.shape[1])])
-    return Anchors(channel, anchor, anchor, anchor + settings.horizon - 1, first.shape[1])
-
-
-def make_examples(history: History, windows: Anchors, steps: int) -> Examples:
-    """The windows at these anchors, each described from `steps` of its past."""
-    if history.settings.target != "fixed":
-        raise WhmError('A guide forecasts on the channel\'s own scale, so it needs target="fixed".')
-    channel, anchor = windows.channel, windows.anchor
-    padded = np.pad(history.values, ((0, 0), (steps, 0)), mode="edge")  # once, not for each part
-    parts = [
-        describe(
-            history,
-            pasts(padded, channel[rows], anchor[rows] + steps, steps),
-            channel[rows],
-            windows.time[rows],
-        )
-        for rows in np.array_split(np.arange(len(anchor)), 1 + len(anchor) * steps // 2**19)
-    ]
-    inputs, unit = map(np.concatenate, zip(*parts, strict=True))
-    future = futures(history.values, channel, anchor, history.settings.horizon)
-    return Examples(inputs, unit, future, windows.time)

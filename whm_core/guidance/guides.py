@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from whm_core.cache import Arrays, cached
-from whm_core.threads import one_thread
-from whm_core.training import Hardware, Objective, Schedule, restored, seeded, train, weights_of
+from whm_core.training import Hardware, Objective, Schedule, fit_network, seeded, train, weights_of
 
 _WIDTH = 256
 _BATCH = 256
@@ -46,14 +45,14 @@ class Network:
     ) -> Self:
         weight = np.ones(len(inputs), np.float32) if sample_weight is None else sample_weight
         steps = max(200, int(self.passes * len(inputs) / _BATCH))
-        hardware = Hardware.detect(self.precision)
-        with one_thread():
-            trained = _train_network(
-                inputs, futures, weight, steps, self.huber, hardware, self.seed
-            )
-        self._model = restored(
-            lambda: _layers(inputs.shape[1], futures.shape[1]), trained["weights"]
+        model, _ = fit_network(
+            _train_network,
+            *(inputs, futures, weight, steps, self.huber),
+            build=lambda: _layers(inputs.shape[1], futures.shape[1]),
+            seed=self.seed,
+            precision=self.precision,
         )
+        self._model = model.cpu()
         return self
 
     @torch.inference_mode()

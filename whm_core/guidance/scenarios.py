@@ -17,7 +17,8 @@ from whm_core.guidance.crossfit import (
 )
 from whm_core.guidance.guides import Network, Ridge
 from whm_core.protocol.retriever import Guide, History, Neighbours, Retrieve
-from whm_core.protocol.windows import Queries, Windows, pasts, query_uniforms
+from whm_core.protocol.windows import Queries, Windows, pasts
+from whm_core.retrieval.rules import at_random
 from whm_core.retrieval.search import Index
 
 _LEAST_SPREAD = 0.02  # in training stds: surprises are divided by the spread
@@ -80,7 +81,7 @@ class Scenarios:
             described = describe(history, queries.past, queries.channel, queries.time)
             forecast, spread = forecaster(*described), spread_of(*described)
             if self.random_surprises:
-                chosen = _at_random(queries, memory, settings.k, seed)
+                chosen = at_random(queries, memory, settings.k, seed)
             else:
                 chosen = index.search(queries, _keys(forecast, spread), settings.k).index
             room = limits[:, queries.channel] - queries.past[:, -1]
@@ -92,15 +93,6 @@ class Scenarios:
 
 def _keys(forecast: np.ndarray, spread: np.ndarray) -> np.ndarray:
     return np.hstack([forecast, _SPREAD_WEIGHT * spread])
-
-
-def _at_random(queries: Queries, memory: Windows, k: int, seed: int) -> np.ndarray:
-    """One window from each k-th of the channel's history. The memory is in channel order."""
-    first, end = (
-        np.searchsorted(memory.channel, queries.channel, side) for side in ("left", "right")
-    )
-    edges = first[:, None] + np.arange(k + 1) * (end - first)[:, None] // k
-    return edges[:, :-1] + (query_uniforms(queries, seed, k) * np.diff(edges)).astype(int)
 
 
 def fit_sizes(guide: Guide, examples: Examples, surprise: np.ndarray) -> Forecaster:

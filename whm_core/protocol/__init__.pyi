@@ -1,8 +1,15 @@
-from .asking import retrieve
-from .retriever import Guide, History, Neighbours, Retriever
+from .retriever import Guide, History, Neighbours, Retriever, retrieve
 from .settings import Settings, settings_for
-from .task import Task, make_task
-from .windows import Queries, Windows, admissible, context_features, futures, pasts
+from .task import Task, build_task, make_task
+from .windows import (
+    Queries,
+    Windows,
+    admissible,
+    context_features,
+    futures,
+    mean_squared_difference,
+    pasts,
+)
 
 __all__ = [
     "Guide",
@@ -14,9 +21,11 @@ __all__ = [
     "Task",
     "Windows",
     "admissible",
+    "build_task",
     "context_features",
     "futures",
     "make_task",
+    "mean_squared_difference",
     "pasts",
     "retrieve",
     "settings_for",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whm_core.cache import Arrays, cached
+from whm_core.cache import Arrays, cached, caching_allowed
 from whm_core.protocol.retriever import History, Neighbours, Retrieve
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.windows import EPSILON, Queries, Windows, mean_squared_difference
@@ -34,14 +34,15 @@ def pattern_pool(queries: Queries, memory: Windows, settings: Settings) -> Pool:
     )
     memory = replace(memory, context=np.empty(0), future=np.empty(0))
     size = settings.pool_size
-    found = _pattern_pool(
-        asked,
-        memory,
-        settings.scope,
-        settings.pattern,
-        max(size, settings.search_depth),
-        settings.min_pool,
-    )
+    with caching_allowed(settings.cache):
+        found = _pattern_pool(
+            asked,
+            memory,
+            settings.scope,
+            settings.pattern,
+            max(size, settings.search_depth),
+            settings.min_pool,
+        )
     return Pool(*(np.ascontiguousarray(found[name][:, :size]) for name in ("index", "score")))
 
 

@@ -1,4 +1,4 @@
-"""The fixed rules that the paper sets against Pattern (appendices D.2 and G). None learns."""
+"""The fixed rules that the paper sets against Pattern (appendices D.2 and G), and a null."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from whm_core.protocol.retriever import History, Neighbours, Retrieve
-from whm_core.protocol.windows import EPSILON, Queries, mean_squared_difference, query_uniforms
+from whm_core.protocol.windows import (
+    EPSILON,
+    Queries,
+    Windows,
+    mean_squared_difference,
+    query_uniforms,
+)
 from whm_core.retrieval.pattern import rerank, unit_length
 from whm_core.retrieval.search import Index, Pool
+
+# SARAF's
+_SEGMENTS = 6
+_TEMPERATURE = 0.1
 
 
 def anchored(past: np.ndarray) -> np.ndarray:
@@ -73,10 +83,6 @@ class PatternContext:
         return rerank(history, score)
 
 
-_SEGMENTS = 6
-_TEMPERATURE = 0.1
-
-
 def stationarity(history: History) -> float:
     """From 0 to 1: how little the mean and spread move between the sixths of a training past."""
     lookback = history.settings.lookback
@@ -130,3 +136,42 @@ class SarafMatched:
             return diversify(pool.score, relevance, draws)
 
         return rerank(history, score)
+
+
+@dataclass(frozen=True)
+class QueryBlind:
+    """A null that never reads the query's past or context, and so cannot know what comes next.
+
+    All queries of a channel get the same windows: those whose futures lie nearest the channel's
+    mean future, which is the best fixed choice for AnalogFutureMSE. With `spread`, they get windows
+    drawn at random, whose futures show the channel's whole range: the fixed choice for CRPS.
+    """
+
+    spread: bool = False
+
+    batched = True
+
+    @property
+    def seeded(self) -> bool:
+        return self.spread
+
+    def fit(self, history: History, seed: int) -> Retrieve:
+        memory, settings = history.memory, history.settings
+        index = Index(memory, memory.future, by="distance", scope=settings.scope)
+
+        def retrieve(queries: Queries) -> Neighbours:
+            if self.spread:
+                return Neighbours(memory, at_random(queries, memory, settings.k, seed))
+            typical = history.mean_future[queries.channel]
+            return Neighbours(memory, index.search(queries, typical, settings.k).index)
+
+        return retrieve
+
+
+def at_random(queries: Queries, memory: Windows, k: int, seed: int) -> np.ndarray:
+    """One window from each k-th of the channel's history. The memory is in channel order."""
+    first, end = (
+        np.searchsorted(memory.channel, queries.channel, side) for side in ("left", "right")
+    )
+    edges = first[:, None] + np.arange(k + 1) * (end - first)[:, None] // k
+    return edges[:, :-1] + (query_uniforms(queries, seed, k) * np.diff(edges)).astype(int)

@@ -8,6 +8,9 @@ from whm_core.errors import WhmError
 from whm_core.protocol.windows import Queries, Windows, admissible
 
 _SCORES_AT_ONCE = 2**22
+_GROUP = 32  # consecutive windows that are kept or dropped together
+_SPARE = 16  # groups kept beyond those needed, so that rounding rarely leaves a doubt
+_TILE = 32  # the scores of this many groups stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -133,11 +136,6 @@ class Index:
 def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
     size = max(1, size)
     return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-_GROUP = 32  # consecutive windows that are kept or dropped together
-_SPARE = 16  # groups kept beyond those needed, so that rounding rarely leaves a doubt
-_TILE = 32  # the scores of this many groups stay in the processor's cache
 
 
 def worth_screening(windows: int, size: int, width: int) -> bool:

@@ -1,4 +1,14 @@
-from .experiment import evaluate, make_tasks, thinned, worked_example
-from .methods import guided_methods, paper_methods
+from .experiment import evaluate, make_tasks, thinned, varied, worked_example
+from .methods import Effort, guided_methods, null_methods, paper_methods
 
-__all__ = ["evaluate", "guided_methods", "make_tasks", "paper_methods", "thinned", "worked_example"]
+__all__ = [
+    "Effort",
+    "evaluate",
+    "guided_methods",
+    "make_tasks",
+    "null_methods",
+    "paper_methods",
+    "thinned",
+    "varied",
+    "worked_example",
+]

@@ -1,6 +1,6 @@
 """Running retrievers on tasks: one unit of work for each (task, method, seed)."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,25 +8,81 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whm_core.data.series import Series
+from whm_core.data.series import Series, as_series
+from whm_core.errors import WhmError, check_choice
 from whm_core.evaluation import metrics
 from whm_core.evaluation.metrics import analog_mse
 from whm_core.evaluation.summary import labelled_scores
 from whm_core.fingerprint import digest
-from whm_core.protocol.asking import retrieve
-from whm_core.protocol.retriever import Neighbours, Retriever
-from whm_core.protocol.settings import settings_for
+from whm_core.protocol.retriever import Neighbours, Phase, Retriever, retrieve
+from whm_core.protocol.settings import Settings, settings_for
 from whm_core.protocol.task import Task, make_task
-from whm_core.protocol.windows import Windows, mean_squared_difference
+from whm_core.protocol.windows import (
+    RobustScaler,
+    Windows,
+    context_features,
+    mean_squared_difference,
+)
 from whm_core.retrieval.pattern import Pattern, pattern_pool
 from whm_core.workers import run_units
 
 Scorer = Callable[[Task, Neighbours], dict[str, np.ndarray]]
 
 
-def make_tasks(series: Series, horizons: Iterable[int], **changes: Any) -> list[Task]:
-    """A task for each horizon, under the paper's settings with any of them changed by name."""
-    return [make_task(series, settings_for(series.name, h, **changes)) for h in horizons]
+def make_tasks(
+    series: Series | pd.DataFrame, horizons: Iterable[int], **changes: Any
+) -> list[Task]:
+    """A task for each horizon, under the paper's settings with any of them changed by name.
+
+    `series` may be a frame from `read_series`. Nothing made from it is cached, unless `cache=True`.
+    """
+    series = as_series(series) if isinstance(series, pd.DataFrame) else series
+    chosen = [settings_for(series.name, horizon, **changes) for horizon in horizons]
+    if series.origin == "user" and "stride" not in changes:
+        stride = min(_stride_for(series, settings) for settings in chosen)
+        chosen = [replace(settings, stride=stride) for settings in chosen]
+    return [make_task(series, settings) for settings in chosen]
+
+
+def _stride_for(series: Series, settings: Settings) -> int:
+    """The paper's, unless the first memory would then hold less than two pools of a channel."""
+    end = replace(settings, holdout="validation").boundaries(len(series.values))[0]
+    rows = end if series.observed is None else series.observed[:end].sum(axis=0).max()
+    room = int(rows) - settings.lookback - settings.horizon
+    return max(1, min(settings.stride, room // (2 * settings.pool_size)))
+
+
+def varied(task: Task, **changes: Any) -> Task:
+    """The same queries and candidates with another `k` or `pool_size`, or a shorter `lookback`.
+
+    Tasks that are made apart have other anchors, so their scores cannot be paired.
+    """
+    for name in changes:
+        check_choice("setting to vary", name, ("k", "pool_size", "lookback"))
+    history = replace(task.history, settings=replace(task.settings, **changes))
+    lookback = history.settings.lookback
+    if lookback == task.settings.lookback:
+        return replace(task, history=history)
+    if lookback > task.settings.lookback:
+        raise WhmError("Make the task with the longest look-back, and vary it to the shorter ones.")
+    scale = RobustScaler.fit(context_features(history.train.memory.past[:, -lookback:]))
+
+    def cut(windows: Windows) -> Windows:
+        past = windows.past[:, -lookback:].copy()
+        return replace(windows, past=past, context=scale(context_features(past)))
+
+    train, validation = (
+        Phase(cut(phase.memory), cut(phase.queries))
+        for phase in (history.train, history.validation)
+    )
+    history = replace(
+        history,
+        train=train,
+        validation=validation,
+        memory=cut(history.memory),
+        context_scaler=scale,
+    )
+    return replace(task, history=history, queries=cut(task.queries))
 
 
 def evaluate(
@@ -39,15 +95,35 @@ def evaluate(
 ) -> pd.DataFrame:
     """Scores with one row for each task, method, seed and test query.
 
-    A retriever is named "method", or "method/variant".
+    A retriever is named "method", or "method/variant". Tasks that differ only in their settings
+    are told apart by them, as in "pattern/k=50".
     """
     units = [
         partial(_run_and_score, task, name, retriever, seed, scorer or score_neighbours)
-        for task in tasks
+        for task in _told_apart(list(tasks))
         for name, retriever in retrievers.items()
         for seed in (seeds if getattr(retriever, "seeded", True) else seeds[:1])
     ]
-    return pd.concat(run_units(units, jobs=jobs, label="Retrieving"), ignore_index=True)
+    if not units:
+        raise WhmError("There is nothing to evaluate: give at least one task, retriever and seed.")
+    names = list(retrievers)
+    label = "Scoring " + (", ".join(names) if len(names) < 4 else f"{len(names)} methods")
+    return pd.concat(run_units(units, jobs=jobs, label=label), ignore_index=True)
+
+
+def _told_apart(tasks: list[Task]) -> Iterator[Task]:
+    for task in tasks:
+        alike = [
+            t.settings for t in tasks if (t.dataset, t.variant) == (task.dataset, task.variant)
+        ]
+        if len({settings.horizon for settings in alike}) < len(alike):
+            differing = (
+                f"{name}={value}"
+                for name, value in vars(task.settings).items()
+                if name != "horizon" and any(getattr(other, name) != value for other in alike)
+            )
+            task = replace(task, variant="_".join(filter(None, [task.variant, *differing])))
+        yield task
 
 
 def _run_and_score(
@@ -57,14 +133,15 @@ def _run_and_score(
 
 
 def queries_fingerprint(task: Task) -> str:
-    """Scores can be paired only if this agrees. It covers the data, the lookback and the caps."""
-    return digest((task.queries.anchor, task.queries.past, task.queries.future))[:12]
+    """Scores can be paired only if this agrees. It covers the data, the anchors and the caps."""
+    return digest((task.queries.channel, task.queries.anchor, task.queries.future))[:12]
 
 
 def score_table(task: Task, name: str, seed: int, scores: dict[str, np.ndarray]) -> pd.DataFrame:
     method, _, variant = name.partition("/")
     name = f"{method}/{'_'.join(filter(None, [task.variant, variant]))}"
-    columns = {"channel": task.queries.channel.astype(np.int32), "time": task.queries.time}
+    columns: dict[str, Any] = {"settings": digest(task.settings)[:8]}
+    columns |= {"channel": task.queries.channel.astype(np.int32), "time": task.queries.time}
     columns |= {key: value.astype(np.float32) for key, value in scores.items()}
     horizon = task.settings.horizon
     return labelled_scores(task.dataset, horizon, name, seed, queries_fingerprint(task), columns)
@@ -103,7 +180,9 @@ def worked_example(
     query = task.queries[np.argsort(errors)[[len(errors) // 2]]]
     alone = replace(task, queries=query)
     units = [partial(_chosen_only, retriever, alone, seed) for retriever in retrievers.values()]
-    return query, dict(zip(retrievers, run_units(units, jobs=jobs, label="One query"), strict=True))
+    return query, dict(
+        zip(retrievers, run_units(units, jobs=jobs, label="Retrieving for one query"), strict=True)
+    )
 
 
 def _chosen_only(retriever: Retriever, task: Task, seed: int) -> Neighbours:
