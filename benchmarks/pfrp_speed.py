@@ -10,15 +10,21 @@ from functools import partial
 from plain_pfrp import run_plainly
 
 from whm_core.cache import empty_cache
-from whm_core.studies.pfrp.bank import build_bank
-from whm_core.studies.pfrp.encoder import fit_encoder
-from whm_core.studies.pfrp.target import BANK_HORIZON, PFRP_HORIZONS, z_scores
+from whm_core.studies.pfrp import (
+    PFRP_HORIZONS,
+    build_bank,
+    fit_encoder,
+    make_target,
+    training_futures,
+)
 from whm_core.training import Hardware
-from whm_tools.studies.pfrp.cookbook import Cookbook
-from whm_tools.studies.pfrp.loading import load_target, make_target
-from whm_tools.studies.pfrp.scoring import forecaster_scores
+from whm_tools.studies.pfrp import Method, ReleaseSettings, forecaster_scores, load_benchmark
 
-NAMES = ["dlinear/pfrp_as_released", "sparsetsf/pfrp_as_released", "dlinear", "sparsetsf"]
+METHODS = [
+    Method(backbone, variant)
+    for variant in ("pfrp_as_released", None)
+    for backbone in ("dlinear", "sparsetsf")
+]
 
 
 def main() -> None:
@@ -26,30 +32,31 @@ def main() -> None:
     parser.add_argument("--dataset", default="ETTh1")
     parser.add_argument("--seed", type=int, default=2021)
     options = parser.parse_args()
-    target, seed = make_target(load_target(options.dataset)), options.seed
-    cookbook = partial(Cookbook, dataset=target.name)
-    design = cookbook().recipe(NAMES[0], target, 96).design
+    target, seed = make_target(load_benchmark(options.dataset)), options.seed
+    settings = partial(ReleaseSettings, dataset=target.name)
+    design = settings().recipe(METHODS[0], target, 96).design
     assert design
     started = time.perf_counter()
-    bank = build_bank(target, design, seed)
+    bank = build_bank(target, design, 96, seed)
     print(f"encoder and bank: {time.perf_counter() - started:.1f} s")
-    windows = target.windows("train", BANK_HORIZON)
-    objective = target.pasts[windows], z_scores(target.futures(BANK_HORIZON)[windows]), windows
-    encoder = fit_encoder(*objective, design.encoding, seed).network.cpu()
+    windows, futures = training_futures(target, design, 96)
+    encoder = fit_encoder(
+        target.pasts[windows], futures, windows, design.encoding, seed
+    ).network.cpu()
 
     started = time.perf_counter()
     errors = [
-        run_plainly(target, h, cookbook().recipe(name, target, h), encoder, bank, seed)
-        for name in NAMES
+        run_plainly(target, h, settings().recipe(method, target, h), encoder, bank, seed)
+        for method in METHODS
         for h in PFRP_HORIZONS
     ]
     plain = time.perf_counter() - started
     print(f"plain: {plain:.1f} s, mean MSE {sum(errors) / len(errors):.4f}")
-    forecaster_scores(target, [24], NAMES, cookbook(max_epochs=1), seeds=[seed])  # start workers
+    forecaster_scores(target, [24], METHODS, settings(max_epochs=1), seeds=[seed])  # start workers
     for precision in sorted({Hardware.detect().precision, "float32"}):
         started = time.perf_counter()
         scores = forecaster_scores(
-            target, PFRP_HORIZONS, NAMES, cookbook(precision=precision), seeds=[seed]
+            target, PFRP_HORIZONS, METHODS, settings(precision=precision), seeds=[seed]
         )
         ours = time.perf_counter() - started
         mse = scores.groupby(["horizon", "method", "variant"])["mse"].mean().mean()

@@ -10,8 +10,10 @@ from torch.utils.data import DataLoader
 
 from whm_core.studies.backbones import DLinear, SparseTSF
 from whm_core.studies.pfrp.bank import Bank
-from whm_core.studies.pfrp.recipes import Recipe
-from whm_core.studies.pfrp.target import LOOKBACK, Part, Target
+from whm_core.studies.pfrp.target import Part, Target
+from whm_tools.studies.pfrp.recipes import Recipe
+
+LOOKBACK = 96
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -23,7 +25,6 @@ class PlainPFRP(nn.Module):
         self, backbone: nn.Module, encoder: nn.Module, bank: Bank, horizon: int, k: int
     ) -> None:
         super().__init__()
-        assert bank.keys is not None
         self.backbone, self.encoder, self.k = backbone, encoder.requires_grad_(False), k
         self.keys = torch.tensor(bank.keys[bank.windows])
         self.values = torch.tensor(bank.values[:, :horizon])

@@ -11,11 +11,10 @@ from whm_core.data.load import synthetic_series
 from whm_core.protocol.retriever import retrieve
 from whm_core.retrieval import network
 from whm_core.retrieval.reranker import Learned
-from whm_core.studies.pfrp.dtw import dtw
+from whm_core.studies.pfrp import make_target
 from whm_core.training import Objective, Schedule, epochs_of, seeded, train, weights_of
-from whm_tools.studies.pfrp.cookbook import Cookbook
-from whm_tools.studies.pfrp.loading import make_target
-from whm_tools.studies.pfrp.trained import trained
+from whm_tools.studies.pfrp import Method, ReleaseSettings, fit_recipe
+from whm_tools.studies.pfrp.recipes import dtw
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -56,16 +55,17 @@ def test_without_dropout_the_reranker_learns_the_same(on_both, task, monkeypatch
     assert (on_cuda == on_cpu).mean() > 0.95
 
 
-@pytest.mark.parametrize("name", ["dlinear", "sparsetsf", "dlinear/pfrp"])
-def test_a_forecaster_learns_the_same(on_both, name):
+@pytest.mark.parametrize(
+    "method", [Method("dlinear"), Method("sparsetsf"), Method("dlinear", "pfrp")]
+)
+def test_a_forecaster_learns_the_same(on_both, method):
     target = make_target(synthetic_series(rows=4000))
-    cookbook = Cookbook(
+    settings = ReleaseSettings(
         dataset="", bank_size=200, top_k=5, encoder_epochs=2, max_epochs=2, precision="float32"
     )
 
     def forecasts():
-        found = trained(target, 48, name, cookbook, 0)
-        return found.feed.run(found.model, "test")
+        return fit_recipe(target, 48, settings.recipe(method, target, 48), 0).forecasts()
 
     on_cuda, on_cpu = on_both(forecasts)
     assert np.abs(on_cuda - on_cpu).mean() < 0.01 * on_cpu.std()

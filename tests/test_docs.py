@@ -5,7 +5,7 @@ import dask
 import dask_jobqueue  # noqa: F401 (it loads the settings that a test changes)
 import pytest
 
-from whm_core.data.prices.files import read_prices
+from whm_core.data.prices.market import read_prices
 from whm_tools.batch.shipped import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -155,10 +155,10 @@ def test_only_an_edit_to_a_stages_own_code_discards_it(
 @pytest.mark.parametrize(
     "stage",
     [
-        "whm_core.studies.pfrp.forecaster",
+        "whm_tools.studies.pfrp.recipes",
         "whm_core.studies.pfrp.encoder",
-        "whm_tools.studies.pfrp.raft",
-        "whm_tools.studies.finance.networks",
+        "whm_tools.studies.pfrp.rivals",
+        "whm_tools.studies.finance.forecasters",
     ],
 )
 def test_training_does_not_hang_on_addresses_or_published_figures(stage):

@@ -114,7 +114,7 @@ def build_task(
     """
     lookback, horizon = settings.lookback, settings.horizon
     observed = ~np.isnan(values) if observed is None else observed
-    whole = _whole_windows(observed, channel, anchor, settings)
+    whole = whole_windows(observed, channel, anchor, lookback, horizon)
     channel, anchor = channel[whole], anchor[whole]
     context = None if context is None else context[whole]
     if clock is None:
@@ -209,15 +209,13 @@ def with_own_memory(task: Task) -> Task:
     )
 
 
-def _whole_windows(
-    observed: np.ndarray, channel: np.ndarray, anchor: np.ndarray, settings: Settings
+def whole_windows(
+    observed: np.ndarray, channel: np.ndarray, anchor: np.ndarray, lookback: int, horizon: int
 ) -> np.ndarray:
     """Whether each window lies within the rows, and has a reading in every one."""
     readings = np.pad(observed, ((0, 0), (1, 0))).cumsum(axis=1, dtype=np.int32)
-    span = anchor - settings.lookback, anchor + settings.horizon
-    first, last = np.clip(span, 0, observed.shape[1])
-    found = readings[channel, last] - readings[channel, first]
-    return found == settings.lookback + settings.horizon
+    first, last = np.clip([anchor - lookback, anchor + horizon], 0, observed.shape[1])
+    return readings[channel, last] - readings[channel, first] == lookback + horizon
 
 
 def _channel_means(future: np.ndarray, channel: np.ndarray, channels: int) -> np.ndarray:

@@ -19,9 +19,7 @@ from whm_core.cache import Arrays, cached, caching_allowed
 from whm_core.errors import WhmError, check_choice
 from whm_core.protocol.retriever import History, Retrieve
 from whm_core.protocol.windows import (
-    Queries,
     RobustScaler,
-    Windows,
     context_features,
     mean_squared_difference,
 )
@@ -166,17 +164,6 @@ class Learned:
 
     def _future_scaler(self, history: History) -> RobustScaler | None:
         return RobustScaler.fit(history.train.memory.future) if self.sees_futures else None
-
-    # GOING
-    def score(
-        self, weights: np.ndarray, history: History, queries: Queries, memory: Windows, pool: Pool
-    ) -> np.ndarray:
-        lists = self.lists(history, queries, memory, pool)
-        return score_lists(weights, lists, Hardware.detect().device)
-
-    def lists(self, history: History, queries: Queries, memory: Windows, pool: Pool) -> Lists:
-        scaler = self._future_scaler(history)
-        return _lists(queries.context, memory.context, pool, memory.future, scaler)
 
 
 def score_lists(weights: np.ndarray, lists: Lists, device: str) -> np.ndarray:

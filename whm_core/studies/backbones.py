@@ -38,8 +38,9 @@ class SparseTSF(nn.Module):
 
     def __init__(self, lookback: int, horizon: int, *, period: int) -> None:
         super().__init__()
+        period = min(period, lookback)
         self.period, self.horizon = period, horizon
-        self.smooth = nn.Conv1d(1, 1, period + 1, padding=period // 2, bias=False)
+        self.smooth = nn.Conv1d(1, 1, period // 2 * 2 + 1, padding=period // 2, bias=False)
         self.across = nn.Linear(lookback // period, -(-horizon // period), bias=False)
 
     def forward(self, past: Tensor) -> Tensor:
@@ -47,8 +48,9 @@ class SparseTSF(nn.Module):
         centred = past - mean
         # The convolution as a product: torch's own is many times slower for a single channel.
         padded = functional.pad(centred, (self.period // 2, self.period // 2))
-        smoothed = centred + padded.unfold(1, self.period + 1, 1) @ self.smooth.weight.flatten()
-        phases = smoothed.unflatten(1, (-1, self.period)).mT
+        kernel = self.smooth.weight.flatten()
+        smoothed = centred + padded.unfold(1, len(kernel), 1) @ kernel
+        phases = smoothed[:, past.shape[1] % self.period :].unflatten(1, (-1, self.period)).mT
         return self.across(phases).mT.flatten(1)[:, : self.horizon] + mean
 
 
@@ -63,11 +65,40 @@ class Standardised(nn.Module):
         return self.body((past - mean) / spread) * spread + mean
 
 
-def _encoder(width: int, heads: int, layers: int, hidden: int) -> list[nn.Module]:
-    return [
-        nn.TransformerEncoderLayer(width, heads, hidden, DROPOUT, "gelu", batch_first=True)
-        for _ in range(layers)
-    ]
+class Dropout(nn.Module):
+    """On a CPU, torch's own makes one draw for each unit. Here a draw of 64 bits serves four."""
+
+    def forward(self, units: Tensor) -> Tensor:
+        if not self.training or units.is_cuda:
+            return functional.dropout(units, DROPOUT, self.training)
+        draws = torch.empty(-(-units.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        levels = draws.view(torch.int16)[: units.numel()].view(units.shape).float()
+        return units * levels.ge_((DROPOUT - 0.5) * 2**16).div_(1 - DROPOUT).to(units.dtype)
+
+
+class TransformerLayer(nn.TransformerEncoderLayer):
+    """Torch's layer. To train on a CPU it is written out, with its large products in `dtype`."""
+
+    def __init__(self, width: int, heads: int, hidden: int, dtype: torch.dtype) -> None:
+        super().__init__(width, heads, hidden, DROPOUT, "gelu", batch_first=True)
+        self.drop, self._dtype = Dropout(), dtype
+
+    def forward(self, tokens: Tensor) -> Tensor:  # type: ignore[override]
+        if not self.training or tokens.is_cuda:
+            return super().forward(tokens)
+
+        def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
+            return functional.linear(*(part.to(self._dtype) for part in (inputs, *weights)))
+
+        attention, drop = self.self_attn, self.drop
+        projected = linear(tokens, attention.in_proj_weight, attention.in_proj_bias).float()
+        query, key, value = projected.unflatten(2, (3, attention.num_heads, -1)).unbind(2)
+        # The keys come first, since a softmax along a short last axis is not vectorised.
+        logits = torch.einsum("bkhd,bqhd->kbhq", key, query) / attention.head_dim**0.5
+        mixed = torch.einsum("kbhq,bkhd->bqhd", drop(logits.softmax(dim=0)), value).flatten(2)
+        tokens = self.norm1(tokens + drop(linear(mixed, *attention.out_proj.parameters())))
+        hidden = drop(functional.gelu(linear(tokens, *self.linear1.parameters())))
+        return self.norm2(tokens + drop(linear(hidden, *self.linear2.parameters())))
 
 
 def sinusoids(count: int, width: int) -> Tensor:
@@ -110,13 +141,15 @@ class PatchTST(Standardised):
         heads: int,
         layers: int,
         hidden: int,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
+        patch = min(patch, lookback)
         count = (lookback - patch) // stride + 2
         self.body = nn.Sequential(
-            *(_Patches(count, patch, stride, width), nn.Dropout(DROPOUT)),
-            *(*_encoder(width, heads, layers, hidden), _TokenBatchNorm(width)),
-            *(nn.Flatten(), nn.Linear(count * width, horizon), nn.Dropout(DROPOUT)),
+            *(_Patches(count, patch, stride, width), Dropout()),
+            *(TransformerLayer(width, heads, hidden, dtype) for _ in range(layers)),
+            *(_TokenBatchNorm(width), nn.Flatten(), nn.Linear(count * width, horizon), Dropout()),
         )
 
 
@@ -128,9 +161,9 @@ class ITransformer(Standardised):
     ) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            *(nn.Linear(lookback, width), nn.Dropout(DROPOUT), nn.Unflatten(1, (1, width))),
-            *(*_encoder(width, heads, layers, hidden), nn.LayerNorm(width)),
-            *(nn.Flatten(), nn.Linear(width, horizon)),
+            *(nn.Linear(lookback, width), Dropout(), nn.Unflatten(1, (1, width))),
+            *(TransformerLayer(width, heads, hidden, torch.float32) for _ in range(layers)),
+            *(nn.LayerNorm(width), nn.Flatten(), nn.Linear(width, horizon)),
         )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -57,16 +57,20 @@ def _file(given: str, info: ValidationInfo) -> str:
     raise WhmError(f"There is no file {given!r}" + f" in {homes[0]}" * (path != Path(given)) + ".")
 
 
-def _dataset(given: str, info: ValidationInfo) -> str:
+def _dataset(given: str, info: ValidationInfo, name: Callable[[str], str] = dataset_name) -> str:
     """A built-in data set's name, or else a file's path."""
     try:
-        return dataset_name(given)
+        return name(given)
     except WhmError:
         if Path(given).suffix or Path(given).name != given:
             return _file(given, info)
         with contextlib.suppress(WhmError):
             return _file(given, info)
         raise
+
+
+def _market(given: str, info: ValidationInfo) -> str:
+    return _dataset(given, info, partial(dataset_name, known=MARKETS))
 
 
 def _readable(options: dict[str, Any]) -> dict[str, Any]:
@@ -379,9 +383,9 @@ Ablation = Annotated[str, Field(pattern=r"^(local|global|full)_context_m[1-9]\d*
 
 class Finance(WithGuides, frozen=True):
     study, declared_in = "finance", "05_finance_case_study"
-    paths = ("price_file",)
+    paths = ("dataset", "price_file")
     texts = (*Parameters.texts, "price_file")
-    dataset: Annotated[str, AfterValidator(partial(dataset_name, known=MARKETS))]
+    dataset: Annotated[str, BeforeValidator(str), AfterValidator(_market)]
     tickers: Annotated[list[str], Field(min_length=1)] | None
     price_file: File | None
     split_years: Annotated[Counts, Field(min_length=3, max_length=3), AfterValidator(sorted)]
@@ -394,6 +398,8 @@ class Finance(WithGuides, frozen=True):
 
     @pydantic.model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
+        if self.is_file and self.price_file:
+            raise ValueError("Give a file of prices as dataset or as price_file, and not as both.")
         if self.ablations and self.ablation_horizon not in self.horizons:
             raise ValueError('ablation_horizon must be one of horizons, unless ablations is "[]".')
         if self.risk_queries and self.pool_size < 50:
@@ -402,12 +408,19 @@ class Finance(WithGuides, frozen=True):
 
     @property
     def is_private(self) -> bool:
-        return bool(self.price_file) and not self.cache
+        return bool(self.own_files()) and not self.cache
+
+    @property
+    def market(self) -> dict[str, Any]:
+        """Keywords for `load_market`."""
+        given = self.model_dump(include={"dataset", "tickers", "price_file"})
+        return given | {"dataset": "SP500", "price_file": self.dataset} if self.is_file else given
 
     @property
     def task(self) -> dict[str, Any]:
         """Keywords for `cross_stock_task`."""
-        return self.model_dump(include={"split_years", "gap_check_rows", "pool_size", "k"})
+        names = {"split_years", "holdout", "gap_check_rows", "pool_size", "k"}
+        return self.model_dump(include=names)
 
     @property
     def ablation_settings(self) -> dict[str, tuple[str, int]]:
@@ -429,6 +442,8 @@ PfrpAblation = Annotated[
 
 class Pfrp(Experiment, WithGuides, frozen=True):
     study, declared_in = "pfrp", "06_pfrp_comparison"
+    texts = (*Parameters.texts, "column")
+    column: str | None = None
     backbones: Annotated[list[Backbone], AfterValidator(distinct)]
     variants: Annotated[
         list[Literal["pfrp", "pfrp_as_released"]], Field(min_length=1), AfterValidator(distinct)
@@ -445,18 +460,20 @@ class Pfrp(Experiment, WithGuides, frozen=True):
     def _parts_fit_together(self) -> Self:
         if not self.backbones and (self.ablations or self.rivals or not self.as_retriever):
             raise ValueError("With no backbones, only as_retriever can be run.")
-        if self.backbones and (max(self.horizons) > 720 or min(self.horizons) < 4):
-            raise ValueError("PFRP's benchmark takes horizons from 4 to its bank's 720 steps.")
-        if self.backbones and self.lookback != 96:
-            raise ValueError("PFRP's benchmark has a lookback of 96.")
+        if "raft" in self.rivals and min(self.horizons) < 4:
+            raise ValueError("RAFT takes means of 4 steps, so it needs horizons of at least 4.")
         return self
 
     @property
+    def target(self) -> dict[str, Any]:
+        """Keywords for `make_target`."""
+        given = self.model_dump(include={"column", "lookback", "holdout"})
+        return given | {"cache": not self.is_private}
+
+    @property
     def limits(self) -> dict[str, Any]:
-        """Keywords for `Cookbook`."""
-        return self.training | self.model_dump(
-            include={"dataset", "bank_size", "top_k", "encoder_epochs"}
-        )
+        """Keywords for `ReleaseSettings`."""
+        return self.training | self.model_dump(include={"bank_size", "top_k", "encoder_epochs"})
 
 
 class YourData(Parameters, frozen=True):

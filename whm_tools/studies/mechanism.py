@@ -12,7 +12,7 @@ from whm_core.protocol.retriever import History, Neighbours, Retrieve
 from whm_core.protocol.task import Task
 from whm_core.protocol.windows import Queries, Windows, mean_squared_difference
 from whm_core.retrieval.pattern import pattern_pool, prior_distance, rerank
-from whm_core.retrieval.reranker import Learned, standardise
+from whm_core.retrieval.reranker import FittedReranker, Learned, standardise
 from whm_core.retrieval.search import Pool, top
 from whm_core.studies.experiment import score_neighbours, score_table
 
@@ -68,17 +68,18 @@ class PriorResidual:
         residual = replace(self.learned, deconfounded=True)
 
         def terms(
-            network: np.ndarray, prior: np.ndarray, queries: Queries, memory: Windows, pool: Pool
+            fitted: FittedReranker, prior: np.ndarray, queries: Queries, memory: Windows, pool: Pool
         ) -> np.ndarray:
-            learned = residual.score(network, history, queries, memory, pool) - pool.score
+            scores = fitted.score(queries.context, memory.context, pool, memory.future)
+            learned = scores - pool.score
             parts = pool.score, -prior_distance(prior, queries, memory, pool), learned
             return np.dstack([standardise(part) for part in parts])
 
-        selected = residual.train(history, seed)["selected"]
+        selected = residual.fitted(history, seed, "selected")
         tenths = [mix for mix in itertools.product(range(11), repeat=3) if sum(mix) == 10]
         on_validation = terms(selected, history.train_mean_future, *_validation_pool(history))
         weights = _best_weights(history, on_validation, tenths)
-        refit = replace(residual, shuffled=self.shuffled).train(history, seed)["refit"]
+        refit = replace(residual, shuffled=self.shuffled).fitted(history, seed)
 
         def score(queries: Queries, pool: Pool) -> np.ndarray:
             return terms(refit, history.mean_future, queries, history.memory, pool) @ weights

@@ -7,27 +7,33 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from in_process import metrics_of
 
 from whm_core.data.prices.load import load_market
 from whm_core.errors import DataUnavailable, WhmError
 from whm_core.evaluation.comparisons import compare
 from whm_core.evaluation.summary import summarise
 from whm_core.fingerprint import digest
-from whm_core.protocol.asking import retrieve
+from whm_core.protocol.retriever import retrieve
 from whm_core.retrieval.pattern import Pattern, pattern_pool
 from whm_core.studies import backbones
 from whm_core.studies.experiment import evaluate
 from whm_core.studies.methods import guided_methods
 from whm_core.training import restored, seeded, weights_of
-from whm_tools.studies.finance import risk, tables
-from whm_tools.studies.finance.forecasters import aggregation_scores, direct_scores
-from whm_tools.studies.finance.retrievers import (
+from whm_tools.studies.finance import (
     HandcraftedKernel,
     Quietest,
+    aggregation_scores,
+    cross_stock_task,
+    direct_scores,
     finance_learned,
     finance_scores,
+    prepare,
+    rival_risk_scores,
+    same_stock_task,
+    tables,
+    train_rerankers,
 )
-from whm_tools.studies.finance.task import cross_stock_task, prepare, same_stock_task
 
 YEARS = {"split_years": (2011, 2012, 2013), "pool_size": 40}
 QUICK = finance_learned(max_epochs=2)
@@ -197,14 +203,24 @@ def test_a_trial_on_validation_reads_no_test_price(market):
 
 def test_the_epoch_is_chosen_by_the_validation_forecast_error(cross):
     history, trained = cross.history, QUICK.train(cross.history, 0)
+    selected = QUICK.fitted(history, 0, "selected")
     queries, memory = history.validation.queries, history.validation.memory
     pool = pattern_pool(queries, memory, cross.settings)
-    chosen = pool.best(QUICK.score(trained["selected"], history, queries, memory, pool), 10)
+    chosen = pool.best(selected.score(queries.context, memory.context, pool), 10)
     errors = [
         naive.distance(sum(memory.future[row]) / 10, y)
         for row, y in zip(chosen, queries.future, strict=True)
     ]
     assert trained["errors"][-1] == pytest.approx(statistics.fmean(errors), rel=1e-5)
+
+
+def test_rerankers_that_were_trained_together_are_each_tasks_and_seeds_own(cross):
+    tasks = [cross, same_stock_task(cross)]
+    trained = train_rerankers(tasks, QUICK, seeds=[0, 1], jobs=1)
+    together, apart = (
+        evaluate(tasks, {"learned": learned}, seeds=[0, 1], jobs=1) for learned in (trained, QUICK)
+    )
+    pd.testing.assert_frame_equal(together, apart)
 
 
 @pytest.mark.parametrize("by", ["past", "future"])
@@ -282,7 +298,7 @@ def test_the_standard_risk_models_are_calibrated_on_a_normal_walk(market):
     task = cross_stock_task(
         prepare(replace(market, prices=walk)), 1, split_years=(2010, 2011, 2012)
     )
-    means = risk.rival_risk_scores(task).groupby("method").mean(numeric_only=True)
+    means = rival_risk_scores(task).groupby("method").mean(numeric_only=True)
     assert means["var_breaches"].between(0.03, 0.08).all()
     assert means["coverage_80"].between(0.75, 0.85).all()
 
@@ -298,3 +314,15 @@ def test_the_real_prices_give_the_papers_sets_pattern_and_zero():
     found = [scores[name].mean() for name in ("analog_mse", "forecast_mse", "terminal_mae")]
     assert found == pytest.approx([0.003238, 0.001836, 0.036734], rel=0.002)  # Table 9
     assert np.square(cross.queries.future).mean() == pytest.approx(0.001719, rel=0.002)  # Table 10
+
+
+def test_the_notebook_runs_on_a_file_and_caches_nothing(market, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path / "cache"))
+    index = market.index.set_axis(["date", "SPY", "^VIX"], axis=1)
+    long = index.melt("date", var_name="ticker", value_name="adj_close")
+    pd.concat([market.prices, long]).to_csv(path := tmp_path / "prices.csv", index=False)
+    chosen = {"dataset": str(path), "holdout": "validation", "split_years": [2011, 2012, 2013]}
+    brief = {"direct_models": [], "ablations": [], "risk_queries": 0, "max_windows": 500}
+    found = metrics_of("05_finance_case_study", chosen | brief, tmp_path / "run")
+    assert set(found["dataset"]) == {"own_prices_validation"}
+    assert not list((tmp_path / "cache").rglob("*.npz"))

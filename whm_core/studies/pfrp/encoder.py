@@ -14,13 +14,12 @@ from whm_core.retrieval.rules import Similarity
 from whm_core.studies.backbones import PatchTST, TimesNet
 from whm_core.studies.pfrp.recipes import Encoding, plain_adam
 from whm_core.studies.pfrp.target import z_scores
-from whm_core.threads import one_thread
 from whm_core.training import (
     Hardware,
     Objective,
     can_replay,
     epochs_of,
-    restored,
+    fit_network,
     seeded,
     train,
     weights_of,
@@ -67,11 +66,12 @@ def fit_encoder(
     past: np.ndarray, future: np.ndarray, time: np.ndarray, encoding: Encoding, seed: int
 ) -> Encoder:
     """`future` is used as it is given."""
-    hardware = Hardware.detect("float32")
-    with one_thread():
-        trained = _train_encoder(z_scores(past, ddof=1), future, time, encoding, hardware, seed)
     build = partial(encoder_network, encoding.network, past.shape[1])
-    return Encoder(restored(build, trained["weights"]).to(hardware.device))
+    examples = z_scores(past, ddof=1), future, time
+    network, _ = fit_network(
+        _train_encoder, *examples, encoding, build=build, seed=seed, precision="float32"
+    )
+    return Encoder(network)
 
 
 @cached

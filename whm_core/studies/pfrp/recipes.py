@@ -1,9 +1,10 @@
-"""Everything that defines one forecaster."""
+"""The choices that define PFRP's encoder, bank and gates."""
 
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from whm_core.errors import WhmError, check_counts
 from whm_core.training import Schedule
 
 
@@ -23,23 +24,23 @@ class Design:
 
     bank_size: int
     top_k: int
+    bank_horizon: int | None = None  # steps of future in an entry: 720 in the paper
     gate_width: int = 128
     encoding: Encoding = Encoding()
-    retrieval: Literal["encoder", "mse", "dtw", "pearson", "pattern", "learned"] = "encoder"
     masked: bool = True
     normalised_fusion: bool = True
     confidence_gate: bool = True
     output_gate: bool = True
     with_backbone: bool = True
 
+    def __post_init__(self) -> None:
+        check_counts(bank_size=self.bank_size, top_k=self.top_k, gate_width=self.gate_width)
+        if self.top_k > self.bank_size:
+            raise WhmError(f"top_k = {self.top_k} cannot come from a bank of {self.bank_size}.")
 
-@dataclass(frozen=True)
-class Recipe:
-    backbone: str
-    shape: dict[str, Any]  # keywords for the backbone
-    schedule: Schedule
-    design: Design | None  # None: the backbone alone
-    precision: str
+    def bank_steps(self, lookback: int, horizon: int) -> int:
+        """An entry's future is scaled by its own mean and spread, so it must not be too short."""
+        return max(horizon, self.bank_horizon or lookback)
 
 
 def plain_adam(**choices: Any) -> Schedule:

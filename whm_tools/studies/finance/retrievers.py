@@ -1,12 +1,13 @@
 """The finance study's settings for the reranker, and the rules that it is set against."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from whm_core.cache import Arrays, cache_mode
 from whm_core.evaluation import metrics
 from whm_core.protocol.retriever import History, Neighbours, Phase, Retrieve
 from whm_core.protocol.task import Task
@@ -25,8 +26,37 @@ def finance_learned(*, max_epochs: int = 30, precision: str = "auto") -> Learned
     return Learned(select_on="forecast_mse", schedule=schedule, precision=precision)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Trained(Learned):
+    """Learned with its networks at hand, for tasks that differ from theirs only in queries or k."""
+
+    networks: Mapping[tuple[int, str, int, int], Arrays]
+
+    def train(self, history: History, seed: int) -> Arrays:
+        return self.networks[_model_key(history, seed)]
+
+
+def _model_key(history: History, seed: int) -> tuple[int, str, int, int]:
+    return history.settings.horizon, history.settings.scope, history.settings.pool_size, seed
+
+
+def train_rerankers(
+    tasks: Iterable[Task], learned: Learned, *, seeds: Sequence[int], jobs: int | None
+) -> Trained:
+    """They are most of the study's work, so all are trained side by side, and only once."""
+    units = {
+        _model_key(task.history, seed): partial(learned.train, task.history, seed)
+        for task in tasks
+        for seed in seeds
+    }
+    networks = run_units(list(units.values()), jobs=jobs, label="Training rerankers")
+    return Trained(**vars(learned), networks=dict(zip(units, networks, strict=True)))
+
+
 def search_pools(tasks: Iterable[Task], *, jobs: int | None) -> None:
     """Put every phase's pools in the cache, so that the units which share them need not race."""
+    if cache_mode() == "off":
+        return
     units = [
         partial(_search, phase, task.history)
         for task in tasks
@@ -36,7 +66,7 @@ def search_pools(tasks: Iterable[Task], *, jobs: int | None) -> None:
             task.history.train,
         )
     ]
-    run_units(units, jobs=jobs, label="Searching")
+    run_units(units, jobs=jobs, label="Searching for pools")
 
 
 def _search(phase: Phase, history: History) -> None:

@@ -1,5 +1,6 @@
 """Do analogs forecast risk? The scores, and two standard rivals."""
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -8,9 +9,17 @@ import pandas as pd
 from whm_core.evaluation import metrics
 from whm_core.protocol.retriever import Neighbours
 from whm_core.protocol.task import Task
-from whm_core.studies.experiment import score_table
+from whm_core.studies.experiment import score_table, thinned
+from whm_tools.studies.finance.task import with_settings
 
-YEAR = 250  # trading days
+_YEAR = 250  # trading days
+_PATHS = 50
+
+
+def risk_task(task: Task, count: int) -> Task:
+    """At most so many queries, each with a year of prices behind it, and with 50 neighbours."""
+    seasoned = replace(task, queries=task.queries[task.queries.anchor > _YEAR])
+    return with_settings(thinned(seasoned, count), "wide", k=_PATHS)
 
 
 def risk_scores(task: Task, neighbours: Neighbours) -> dict[str, np.ndarray]:
@@ -45,7 +54,7 @@ def ewma_paths(past: np.ndarray, horizon: int) -> np.ndarray:
 
 def rival_risk_scores(task: Task) -> pd.DataFrame:
     """Both read the last year of the stock's prices, so each query must have one."""
-    past = task.ask(YEAR + 1).past
+    past = task.ask(_YEAR + 1).past
     rivals = {"historical": historical_paths, "ewma": ewma_paths}
     return pd.concat(
         score_table(task, name, 0, _path_risk(paths(past, task.settings.horizon), task))

@@ -154,6 +154,7 @@ def cross_stock_task(
         scope="cross",
         pattern="from_start",
         holdout=holdout,
+        cache=True,  # the study asks for each model several times
         memory_cap=sys.maxsize,
         query_caps=(sys.maxsize,) * 3,
     )

@@ -1,1 +1,5 @@
 """PFRP's forecasting benchmark, and rivals on the same ground."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
