@@ -6,12 +6,15 @@ the level plus an offset. With a small offset it is a share of the level; with a
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from statistics import NormalDist
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from whm_tools.forecasting.features import RunningMean
 from whm_tools.forecasting.timeline import Timeline
+from whm_tools.reading import Panel
 from whm_tools.reading.clock import DAY, WEEK, month_and_day
 
 BLOCKS = 6  # of time, which choose the penalty and give the standard errors
@@ -21,6 +24,9 @@ _KNOTS = -1, 0, 1  # where a covariate's slope may change, in standard deviation
 _MOST_CURVED, _MOST_LEVELS, _MOST_SHOWN = 4, 50, 10
 _ANY_HOLIDAY = "holiday", "any holiday"
 MONTH_DAY = "day of the month"
+_CONSTANT = "It cannot be estimated, since it never varies in this series."
+_NO_CONTRAST = "It cannot be estimated, since it cannot be told from the season or the trend."
+_NO_OCCASION = "It cannot be estimated, since the history has none beside a like time without it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +96,52 @@ class Effects:
     def term_values(self, covariates: np.ndarray, which: Sequence[int] | slice) -> np.ndarray:
         column, level = self.terms[which].T
         return np.where(level < 0, covariates[..., column], covariates[..., column] == level)
+
+    def table(self, timeline: Timeline, usual: np.ndarray, panel: Panel, level: float) -> pd.DataFrame:
+        """Each effect on each fitted series at its `usual` value, in the user's units."""
+        traits, z = timeline.traits, NormalDist().inv_cdf(0.5 + level / 200)
+        series = np.flatnonzero(timeline.number < traits.fitted)
+        number, usual = timeline.number[series], usual[series]
+        rows = []
+
+        def amounts(effect: np.ndarray) -> np.ndarray:
+            return (self.applied(usual, effect, number) - usual) * traits.scale[number]
+
+        def add(name: str, kind: str, per: str, found: np.ndarray, reach: float, units: Any, note: Any) -> None:
+            used, unshrunk, error = found[number].T[:3]
+            low, high = np.minimum(unshrunk - reach * error, used), np.maximum(unshrunk + reach * error, used)
+            columns = {"effect": used + 0 * error, "low": low, "high": high}
+            rows.append(
+                pd.DataFrame({"series": series, "name": name, "kind": kind, "per": per})
+                .assign(**{column: units(values) for column, values in columns.items()})
+                .assign(note=note)
+            )
+
+        # Student's t for the jackknife's five degrees of freedom, by Cornish and Fisher's series.
+        t = z + (z**3 + z) / 20 + (5 * z**5 + 16 * z**3 + 3 * z) / 2400
+        for term, (column, code) in enumerate(self.terms):
+            name, (least, most) = panel.covariates[column], self.seen[number, :, term].T
+            span = np.where(most > least, most - least, np.nan) * traits.covariate_scale[number, column]
+            per = "one more unit"
+            if code >= 0:
+                per = f"{panel.categories[name][code]}, against {panel.categories[name][0]}"
+
+            def per_unit(slope: np.ndarray, ends: Any = (least, most), span: Any = span) -> np.ndarray:
+                return (amounts(slope * ends[1]) - amounts(slope * ends[0])) / span
+
+            low, high = map(per_unit, self.slopes[number, term, 3:].T)
+            curve = [f"It is {a:.3g} a unit at low values, and {b:.3g} at high ones." for a, b in zip(low, high, strict=True)]
+            note = np.where(np.abs(high - low) > np.maximum(np.abs(low), np.abs(high)) / 2, curve, "")
+            note = np.where(np.isnan(self.slopes[number, term, 2]), _NO_CONTRAST, note)
+            add(name, "covariate", per, self.slopes[:, term], t, per_unit, np.where(most > least, note, _CONSTANT))
+        found = {tuple(name): means for name, means in zip(self.names, self.means, strict=True)}
+        for kind, name in {**timeline.events, **found}:
+            means = found.get((kind, name), np.full((traits.fitted, 3), np.nan))
+            note = np.where(np.isnan(means[number, 2]), _NO_OCCASION, "")
+            add(name, kind, "each step that it falls on", means, z, amounts, note)
+        columns = ["series", "name", "kind", "per", "effect", "low", "high", "note"]
+        table = pd.concat(rows) if rows else pd.DataFrame(columns=columns).astype({"series": int})
+        return table.sort_values("series", kind="stable", ignore_index=True)
 
     def _response(self, timeline: Timeline, rows: slice) -> np.ndarray:
         """The values on the scale on which effects add."""

@@ -14,6 +14,7 @@ from whm_core.guidance.relevance import P, closeness, weighted_quantiles
 from whm_core.protocol.windows import admissible
 from whm_tools.forecasting.model import Encoded, History, Model
 from whm_tools.forecasting.timeline import Timeline, is_whole
+from whm_tools.reading.clock import DAY
 
 _TAIL = np.array([0.001, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4])
 LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])  # at which quantiles are kept
@@ -22,6 +23,7 @@ PATHS = 100
 UNUSUAL = 0.95  # a query with a novelty this high has no close precedent
 _CANDIDATE_STEPS = P("MEM", 100_000)  # in one memory
 _WEIGHTS_AT_ONCE = 1 << 19
+_DRIFT_RUNS = np.array([2, 3, 6])
 _NEVER = -1e4  # the log weight of a candidate that may not be used
 
 normal_scores = np.vectorize(NormalDist().inv_cdf, otypes=[float])
@@ -29,14 +31,15 @@ SCORES = normal_scores(LEVELS)
 _PLAIN = SCORES * (1 + 0.12 * SCORES**2)  # a surprise's quantiles, where no episode tells of them
 
 Spans = tuple[tuple[int, int], ...]
-# From queries and candidates, a (queries, candidates) array that is True where one is picked.
-Pick = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# "relevance", "equal", or a function that gives a round's (queries, candidates) weights.
+Pick = str | Callable[["Round"], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Search:
-    """Which windows may be episodes."""
+    """Which windows may be episodes, and what weighs them."""
 
+    retriever: Any = "relevance"
     scope: Literal["same", "cross"] = "cross"
     include: Spans = ()
     exclude: Spans = ()
@@ -49,6 +52,10 @@ class Round:
     queries: np.ndarray
     candidates: np.ndarray
 
+    @property
+    def anchors(self) -> np.ndarray:
+        return np.concatenate([self.queries, self.candidates])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
@@ -57,7 +64,7 @@ class Forecast:
     anchor: np.ndarray
     quantiles: np.ndarray  # (queries, steps, LEVELS), before any floor or rounding
     guide: np.ndarray  # (queries, steps)
-    equal_weights: np.ndarray  # the median, if every candidate counted the same
+    equal_weights: np.ndarray  # the quantiles, if every candidate counted the same
     ranks: np.ndarray  # (queries, PATHS, steps): the order of whole episodes at each step
     floor: np.ndarray
     grain: np.ndarray
@@ -65,6 +72,7 @@ class Forecast:
     periods: np.ndarray  # how many separate horizons the candidates span
     novelty: np.ndarray  # the share of recent windows that had closer precedents
     unfinished: np.ndarray
+    backbone: np.ndarray  # (queries, steps): its own median; empty if there is none
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(**{name: array[rows] for name, array in vars(self).items()})
@@ -152,28 +160,50 @@ class Memory:
             yield Round(queries[served], candidates)
             queries = queries[~served]
 
-    def weigh(self, rounds: Iterable[Round], pick: Pick | str = "relevance") -> Iterator["Weighed"]:
+    def weigh(self, rounds: Iterable[Round], pick: Pick) -> Iterator["Weighed"]:
         """The rounds' queries, a few at a time, with their candidates' weights."""
         for batch in _batches(rounds, self.timeline.horizon):
-            encoded = self.encode(np.concatenate([a for one in batch for a in vars(one).values()]))
+            encoded = self.encode(np.concatenate([one.anchors for one in batch]))
             for one in batch:
-                queries, candidates = (encoded[encoded.anchor.searchsorted(a)] for a in vars(one).values())
+                queries, candidates = (
+                    encoded[encoded.anchor.searchsorted(some)] for some in (one.queries, one.candidates)
+                )
                 pool = Candidates(self.timeline, candidates)
-                picked = pick(one.queries, one.candidates) if callable(pick) else None
+                picked = pick(one) if callable(pick) else None
                 size = 1 + _WEIGHTS_AT_ONCE // max(1, candidates.surprise.size)
                 for rows in (slice(start, start + size) for start in range(0, len(queries), size)):
                     how = pick if picked is None else picked[rows]
                     yield Weighed(self, queries[rows], pool, how)
 
-    def forecast(self, rounds: Iterable[Round], pick: Pick | str = "relevance") -> Forecast:
-        return Forecast.joined([one.forecast() for one in self.weigh(rounds, pick)])
+    def drift(self, queries: np.ndarray) -> np.ndarray:
+        """How far the latest readings have run above their forecasts, as a normal score.
+
+        Each of the latest few days or steps is judged by the forecast made just before it. The
+        score is the most extreme over runs of them, against the surprises of the latest memory.
+        """
+        timeline, memory = self.timeline, self._encoded
+        hourly = np.median(timeline.step) < DAY
+        steps = min(timeline.horizon, int(np.median(timeline.cycles[:, 0]))) if hourly else 1
+        anchor = queries[:, None] - steps * np.arange(1, _DRIFT_RUNS[-1] + 1)
+        known = timeline.age(queries) > 2 * steps * _DRIFT_RUNS[-1]
+        drift = np.zeros(len(queries))
+        if memory is None or not known.any():
+            return drift
+        recent = self.model.encode(self.history, np.unique(anchor[known]), steps)
+        usual, lately = (np.nan_to_num(one.surprise[:, :steps]).mean(axis=1) for one in (memory, recent))
+        usual, lately = np.sort(usual), lately[recent.anchor.searchsorted(anchor[known])]
+        rank = (usual.searchsorted(lately) + usual.searchsorted(lately, "right") + 1) / 2
+        scores = torch.special.ndtri(torch.as_tensor(rank / (len(usual) + 1))).numpy()
+        runs = scores.cumsum(axis=1)[:, _DRIFT_RUNS - 1] / np.sqrt(_DRIFT_RUNS)
+        drift[known] = runs[np.arange(len(runs)), np.abs(runs).argmax(axis=1)]
+        return drift
 
     def encode(self, anchors: np.ndarray) -> Encoded:
         """In order, each once. The latest that were asked for are kept."""
         anchors, kept = np.unique(anchors), self._encoded
         parts = [] if kept is None else [kept[np.isin(kept.anchor, anchors)]]
         if len(new := np.setdiff1d(anchors, parts[0].anchor if parts else [], True)):
-            parts += self.model.encode(self.history, (new, self.timeline.horizon))
+            parts.append(self.model.encode(self.history, new, self.timeline.horizon))
         encoded = Encoded.joined(parts)
         self._encoded = encoded[np.argsort(encoded.anchor)]
         return self._encoded
@@ -215,7 +245,7 @@ def _batches(rounds: Iterable[Round], horizon: int) -> Iterator[list[Round]]:
     windows: set[int] = set()
     for one in rounds:
         batch.append(one)
-        windows.update(one.queries.tolist(), one.candidates.tolist())
+        windows.update(one.anchors.tolist())
         if len(windows) * horizon > 8 * _CANDIDATE_STEPS:
             yield batch
             batch, windows = [], set()
@@ -246,6 +276,21 @@ class Candidates:
         gaps[~admissible(timeline.query_time(queries.anchor)[:, None], self.end)] = np.inf
         return torch.as_tensor(gaps)
 
+    def quantiles(self, weights: Tensor) -> np.ndarray:
+        """(queries, steps, LEVELS) of the surprise. Past the last episode, a tail is carried on."""
+        weights = weights.gather(-1, self.order[:, None].expand_as(weights))
+        count = 1 / torch.linalg.vector_norm(weights, dim=-1, keepdim=True).square()
+        reach = (2 / (count + 1)).clamp(max=0.25)
+        levels = torch.as_tensor(LEVELS, dtype=torch.float32).clamp(reach, 1 - reach)
+        found = weighted_quantiles(weights, self.offers, levels)
+        scores, middle = torch.special.ndtri(levels), found[..., MEDIAN, None]
+        further = (torch.as_tensor(_PLAIN) / (scores * (1 + 0.12 * scores**2))).nan_to_num(1, 1, 1)
+        return (middle + (found - middle) * further).cummax(dim=-1).values.transpose(0, 1).numpy()
+
+    @cached_property
+    def equal_quantiles(self) -> np.ndarray:
+        return self.quantiles((_NEVER * self.missing[:, None]).softmax(dim=-1))
+
     @cached_property
     def usual_gaps(self) -> np.ndarray:
         """In rising order: how far the nearest precedents were, for some recent windows."""
@@ -262,14 +307,13 @@ class Weighed:
     """Some queries, and what each candidate weighs at each step."""
 
     def __init__(self, memory: Memory, queries: Encoded, pool: Candidates, how: Any) -> None:
-        """`how` is "relevance", "equal", or each query's picks."""
+        """`how` is "relevance", "equal", or the weights that a retriever gave."""
         self.memory, self.queries, self.pool = memory, queries, pool
         self.distances = distances = pool.distances(queries)
         self.usable = distances.isfinite()
-        if not isinstance(how, str):
-            picked = torch.as_tensor(how)
-            self.usable &= picked | ~picked.any(dim=1, keepdim=True)
-        logits = torch.where(self.usable, 0, _NEVER) + _NEVER * pool.missing[:, None]
+        given = torch.ones(1) if isinstance(how, str) else torch.as_tensor(how, dtype=torch.float32)
+        self.usable &= given > 0
+        logits = torch.where(self.usable, given.log(), _NEVER) + _NEVER * pool.missing[:, None]
         if isinstance(how, str) and how == "relevance" and len(pool.windows):
             # Relevance is learnt step by step. A heavy-tailed kernel also asks the whole window to
             # look alike, by which the first episodes are ones that a reader would accept.
@@ -295,20 +339,22 @@ class Weighed:
         trust = np.minimum(periods, self.rests_on)
         trust = (trust / (trust + P("TK", 2.0)))[:, None, None]
         youth = 1 + (3 + 1.5 * np.sqrt(1 + steps)) / queries.readings[:, None]
-        surprise = (1 - trust) * _PLAIN * youth[..., None]
         course = np.random.default_rng(0).normal(size=(2, PATHS, len(steps)))
         course = (1 - trust) * (course[0] + course[1].cumsum(axis=1) / np.sqrt(1 + steps))
-        equal, novelty = np.zeros_like(queries.centre), np.zeros(len(queries))
+        told, equal, novelty = np.zeros(1), np.zeros(1), np.zeros(len(queries))
         if len(pool.windows):
-            surprise += trust * self._quantiles()
+            told, equal = pool.quantiles(self.weights), pool.equal_quantiles
             course += trust * np.nan_to_num(pool.windows.surprise[self._drawn()])
-            equal = trust[..., 0] * self._plain_median()
             usual = pool.usual_gaps
             novelty = usual.searchsorted(_nearest(self.distances)) / max(len(usual), 20)
-        # Cross-fitting flatters a short history, whose blocks are neighbours.
-        middle = surprise[..., MEDIAN, None]
-        surprise = middle + (surprise - middle) * (P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3))
-        quantiles = queries.centre[..., None] + queries.spread[..., None] * surprise
+
+        def quantiles(of_surprises: np.ndarray) -> np.ndarray:
+            surprise = trust * of_surprises + (1 - trust) * _PLAIN * youth[..., None]
+            # Cross-fitting flatters a short history, whose blocks are neighbours.
+            middle = surprise[..., MEDIAN, None]
+            surprise = middle + (surprise - middle) * (P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3))
+            return memory.in_units(queries.centre[..., None] + queries.spread[..., None] * surprise, queries)
+
         ranks = np.empty(course.shape, np.uint8)
         np.put_along_axis(ranks, course.argsort(axis=1), np.arange(PATHS)[:, None], axis=1)
         grain = timeline.traits.grain[timeline.number[timeline.series[queries.anchor]]]
@@ -318,9 +364,9 @@ class Weighed:
         origin = timeline.traits.origin[timeline.number[timeline.series[queries.anchor]]]
         return Forecast(
             anchor=queries.anchor,
-            quantiles=memory.in_units(quantiles, queries),
+            quantiles=quantiles(told),
             guide=memory.in_units(queries.centre, queries),
-            equal_weights=memory.in_units(queries.centre + queries.spread * equal, queries),
+            equal_weights=quantiles(equal),
             ranks=ranks,
             floor=np.where(queries.signed | (origin < 0), -np.inf, 0),
             grain=grain * whole,
@@ -328,22 +374,8 @@ class Weighed:
             periods=periods,
             novelty=novelty,
             unfinished=queries.unfinished,
+            backbone=np.empty((len(queries), 0)),
         )
-
-    def _quantiles(self) -> np.ndarray:
-        """(queries, steps, LEVELS) of the surprise. Past the last episode, a tail is carried on."""
-        weights = self.weights.gather(-1, self.pool.order[:, None].expand_as(self.weights))
-        count = 1 / torch.linalg.vector_norm(weights, dim=-1, keepdim=True).square()
-        reach = (2 / (count + 1)).clamp(max=0.25)
-        levels = torch.as_tensor(LEVELS, dtype=torch.float32).clamp(reach, 1 - reach)
-        found = weighted_quantiles(weights, self.pool.offers, levels)
-        scores, middle = torch.special.ndtri(levels), found[..., MEDIAN, None]
-        further = (torch.as_tensor(_PLAIN) / (scores * (1 + 0.12 * scores**2))).nan_to_num(1, 1, 1)
-        return (middle + (found - middle) * further).cummax(dim=-1).values.transpose(0, 1).numpy()
-
-    def _plain_median(self) -> np.ndarray:
-        offers = self.pool.offers
-        return ((offers[:, offers.shape[1] // 2] + offers[:, (offers.shape[1] - 1) // 2]) / 2).numpy()
 
     def _drawn(self) -> np.ndarray:
         """(queries, PATHS) candidates, each about as often as it weighs."""

@@ -19,7 +19,7 @@ _MOST_EXAMPLES = P("ROWS", 60_000)
 _STEPS_A_WINDOW = P("SW", 6)  # of its steps, so many are learnt from
 _FEWEST_OUTCOMES = 30  # with fewer distinct readings to learn from, nothing is learnt
 _ROWS_AT_ONCE = 16_000  # of features, which then stay in the processor's cache
-_ROWS_KEPT = 2_000_000  # a longer timeline is summarised again when it is needed again
+_ROWS_KEPT = 2_000_000  # later rows of a timeline are summarised again when they are needed again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,23 +62,28 @@ class History:
         self._parts, self._summaries = list(timeline.parts()), dict[int, Summaries]()
 
     def describe(
-        self, *requests: tuple[np.ndarray, np.ndarray]
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, Features]]:
-        """For rising anchors and their steps: the request's number, anchors, rows and features."""
-        for at, (rows, part) in enumerate(self._parts):
-            for number, (anchor, step) in enumerate(requests):
-                first, end = anchor.searchsorted([rows.start, rows.stop])
-                step = np.broadcast_to(step, (len(anchor), step.shape[-1]))
-                size = max(1, _ROWS_AT_ONCE // step.shape[1])
-                for some in (slice(n, min(n + size, end)) for n in range(first, end, size)):
-                    if at not in self._summaries:
-                        effect = self.effect[rows] * self.effects.level[self.effects.row_of(part.number)][part.series].astype("f4")
-                        effect = effect if self.effects.exist else None
-                        self._summaries[at] = Summaries(part, self.values[rows], self.known[rows], effect)
-                    features = self._summaries[at].describe(anchor[some] - rows.start, step[some])
-                    yield number, anchor[some], anchor[some, None] + step[some], features
-            if len(self.values) > _ROWS_KEPT:
-                self._summaries.clear()
+        self, anchor: np.ndarray, step: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Features]]:
+        """Some of these rising anchors at a time, with the rows of their steps, and features."""
+        step = np.broadcast_to(step, (len(anchor), step.shape[-1]))
+        size = max(1, _ROWS_AT_ONCE // step.shape[1])
+        for number, (rows, _) in enumerate(self._parts):
+            first, end = anchor.searchsorted([rows.start, rows.stop])
+            if first < end:
+                summaries = self._summarised(number)
+            for some in (slice(at, min(at + size, end)) for at in range(first, end, size)):
+                features = summaries.describe(anchor[some] - rows.start, step[some])
+                yield anchor[some], anchor[some, None] + step[some], features
+
+    def _summarised(self, number: int) -> Summaries:
+        if number in self._summaries:
+            return self._summaries[number]
+        (rows, part), effects = self._parts[number], self.effects
+        effect = self.effect[rows] * effects.level[effects.row_of(part.number)][part.series]
+        summaries = Summaries(part, self.values[rows], self.known[rows], effect if effects.exist else None)
+        if rows.stop <= _ROWS_KEPT:
+            self._summaries[number] = summaries
+        return summaries
 
     def sample(
         self, count: int, standing: np.ndarray, *, allowed: np.ndarray, aligned: float, among: slice
@@ -152,7 +157,7 @@ class Model:
         draws = np.random.default_rng(0).random((len(anchor), steps))
         step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
         parts = []
-        for _, some, rows, features in history.describe((anchor, step)):
+        for some, rows, features in history.describe(anchor, step):
             target = (history.values[rows] - features.base) / features.unit
             importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
             columns = features.inputs, target.clip(-LARGEST, LARGEST), importance, rows, rows - some[:, None]
@@ -195,13 +200,10 @@ class Model:
         relevance = Relevance.fit(residuals, int(P("RS", 250) * effort))
         return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
 
-    def encode(self, history: History, *requests: tuple[np.ndarray, int]) -> list[Encoded]:
-        """For each request, the windows at its rising anchors, over so many steps."""
-        found: list[list[Encoded]] = [[] for _ in requests]
-        stepped = [(anchor, np.arange(steps)) for anchor, steps in requests]
-        for number, anchor, rows, features in history.describe(*stepped):
-            found[number].append(self._encoded(history, anchor, rows, features))
-        return [Encoded.joined(parts) for parts in found]
+    def encode(self, history: History, anchor: np.ndarray, steps: int) -> Encoded:
+        """The windows at these rising anchors, over their first steps."""
+        described = history.describe(anchor, np.arange(steps))
+        return Encoded.joined([self._encoded(history, *some) for some in described])
 
     def _encoded(
         self, history: History, anchor: np.ndarray, rows: np.ndarray, features: Features

@@ -52,7 +52,7 @@ class Traits:
         scale = np.where(words, 1, np.where(pooled | ~(scale > 0), spread + (spread == 0), scale))
         mean = np.where(words, 0, np.where(pooled | np.isnan(mean), middle, mean))
         steps = np.array([_step(one.clock) for one in panel.series])
-        cycles = np.array([*map(_cycles, (one.clock for one in panel.series), own["cycles"])])
+        cycles = np.array([*map(cycles_of, (one.clock for one in panel.series), own["cycles"])])
         years = np.where(steps < np.inf, own["length"] * steps / YEAR, 0)
         has = {
             "short cycle": cycles[:, 0] > 1,
@@ -136,7 +136,7 @@ def _step(clock: Clock) -> float:
     return clock.seconds * SECOND if clock.seconds else np.inf
 
 
-def _cycles(clock: Clock, found: Sequence[int]) -> tuple[int, ...]:
+def cycles_of(clock: Clock, found: Sequence[int]) -> tuple[int, ...]:
     """The short and the long cycle, or 1 for none. A year of weeks is too long to be the short."""
     if found[0]:
         return tuple(found)
@@ -185,7 +185,7 @@ def _dips(values: np.ndarray) -> np.ndarray:
 
 def _slots(clock: Clock, found: Sequence[int], wall: np.ndarray) -> np.ndarray:
     """(2, rows): where each row falls in each cycle, which its date tells, and not its number."""
-    cycles = np.array(_cycles(clock, found))[:, None]
+    cycles = np.array(cycles_of(clock, found))[:, None]
     if found[0]:
         return np.arange(len(wall)) % cycles
     if clock.in_months:
@@ -263,7 +263,7 @@ class Timeline:
             first=first,
             now=first + lengths - horizon,
             step=np.array([_step(one.clock) for one in panel.series]),
-            cycles=np.array([*map(_cycles, (o.clock for o in panel.series), traits.cycles[number])]),
+            cycles=np.array([*map(cycles_of, (o.clock for o in panel.series), traits.cycles[number])]),
             series=np.repeat(np.arange(len(number), dtype=np.int32), lengths),
             time=time,
             wall=wall,
@@ -291,6 +291,20 @@ class Timeline:
                     **{name: getattr(self, name)[rows] for name in by_row},
                 ),
             )
+
+    def continues(self, earlier: Self, plans: bool = True) -> bool:
+        """Whether this is that timeline with further readings. `plans` compares its horizon too."""
+        if not all(np.array_equal(getattr(self, n), getattr(earlier, n)) for n in ("number", "cycles")):
+            return False
+        if (self.now - self.first < earlier.now - earlier.first).any():
+            return False
+        for start, first, now in zip(self.first, earlier.first, earlier.now, strict=True):
+            for name in ("values", "time", "slots", "covariates"):
+                rows = now - first + self.horizon * (plans and name != "values")
+                own, theirs = getattr(self, name)[start:][:rows], getattr(earlier, name)[first:][:rows]
+                if own.tobytes() != theirs.tobytes():
+                    return False
+        return True
 
     def age(self, anchor: np.ndarray) -> np.ndarray:
         """How many rows of its series lie before each anchor."""

@@ -1,0 +1,173 @@
+"""The episodes that are listed for each query: the heaviest that lie apart, and why each is there."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from whm_core.retrieval import pattern_keys
+from whm_tools.forecasting.fitted import Present
+from whm_tools.forecasting.memory import Weighed
+from whm_tools.forecasting.timeline import Timeline
+from whm_tools.reading.clock import DAY, WEEK
+
+_COVARIATES_TOLD = 4
+
+
+def number(value: float, scale: float, *, signed: bool = False) -> str:
+    """With as many decimals as matter in a series that varies by `scale`."""
+    decimals = max(0, 2 - math.floor(math.log10(scale)))
+    return f"{round(value, decimals) + 0:{'+' * signed},.{decimals}f}".replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """An entry for each episode, in order of query and then of rank."""
+
+    present: Present
+    query: np.ndarray  # anchors
+    rank: np.ndarray
+    anchor: np.ndarray
+    weight: np.ndarray
+    rests_on: np.ndarray
+    expected: np.ndarray  # (episodes, steps): by the guide, at the time
+
+    @classmethod
+    def of(cls, present: Present, weighed: Iterable[Weighed], k: int, spacing: int | None) -> Self:
+        parts = []
+        for one in weighed:
+            query, column = _heaviest_apart(present.timeline, one, k, spacing)
+            windows, anchor = one.pool.windows[column], one.queries.anchor[query]
+            rank = 1 + np.arange(len(query)) - query.searchsorted(query)
+            expected = present.memory.in_units(windows.centre, windows)
+            parts.append((anchor, rank, windows.anchor, one.shares[query, column], one.rests_on[query], expected))
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        return cls(present, *(column[order] for column in columns))
+
+    def outcomes(self) -> pd.DataFrame:
+        present, timeline = self.present, self.present.timeline
+        rows, horizon = timeline.future(self.anchor), timeline.horizon
+        return pd.DataFrame(
+            {
+                "unique_id": present.ids(timeline.series[self.query].repeat(horizon)),
+                "rank": self.rank.repeat(horizon),
+                "analog_id": present.ids(timeline.series[rows].ravel()),
+                "step": np.tile(np.arange(1, horizon + 1), len(rows)),
+                "ds": present.times(rows),
+                "y": present.readings[rows].ravel(),
+                "expected": self.expected.ravel(),
+            }
+        )
+
+    def analogs(self) -> pd.DataFrame:
+        present, timeline = self.present, self.present.timeline
+        back = np.arange(timeline.traits.lookback, 0, -1)
+        rows = [at[:, None] - np.minimum(back, timeline.age(at)[:, None]) for at in (self.anchor, self.query)]
+        future = timeline.future(self.anchor)
+        with warnings.catch_warnings(action="ignore"):  # a past may be all gaps
+            then, now = (np.nanmean(present.readings[past], axis=1) for past in rows)
+            shapes = [timeline.values[past] for past in rows]
+            shapes = [pattern_keys(np.nan_to_num(s - np.nanmean(s, axis=1, keepdims=True))) for s in shapes]
+        table = pd.DataFrame(
+            {
+                "unique_id": present.ids(timeline.series[self.query]),
+                "rank": self.rank,
+                "analog_id": present.ids(timeline.series[self.anchor]),
+                "start": present.times(rows[0][:, 0]),
+                "end": present.times(self.anchor - 1),
+                "score": (self.weight * self.rests_on).astype(float),
+                "weight": self.weight.astype(float),
+                "rests_on": self.rests_on.astype(float),
+                "outcome_start": present.times(self.anchor),
+                "outcome_end": present.times(future[:, -1]),
+                "day_type": _day_types(timeline, self.anchor),
+                "level_gap": then - now,
+                "likeness": np.einsum("er,er->e", *shapes, dtype=float).clip(-1, 1),
+                "expected": self.expected.mean(axis=1),
+                "happened": np.nanmean(present.readings[future], axis=1),
+                "peak": np.nanmax(present.readings[future], axis=1),
+            }
+        )
+        return table.assign(why=pd.array(self._reasons(table), str))
+
+    def _reasons(self, table: pd.DataFrame) -> list[str]:
+        present, timeline = self.present, self.present.timeline
+        source, asking = timeline.series[self.anchor], timeline.series[self.query]
+        scales, today = 3 * timeline.traits.scale[timeline.number[source]], _day_types(timeline, self.query)
+        then, now = self._covariates(self.anchor), self._covariates(self.query)
+        young = timeline.age(self.query) < 2 * timeline.traits.lookback
+        ages = timeline.age(self.anchor), timeline.age(self.query)
+        reasons = []
+        for at, row in enumerate(table.itertuples()):
+            why, scale, kind = [], scales[at], str(row.day_type)
+            if kind:
+                since = ", as now" if kind == today[at] else f" (now: {today[at] or 'no event'})"
+                why.append(kind[0].upper() + kind[1:] + since)
+            if source[at] != asking[at]:
+                why.append(f"From {present.names[source[at]]}")
+                why[-1] += f", {ages[0][at]} steps after it began (now: {ages[1][at]})" * bool(young[at])
+            elif not np.isnan(row.level_gap):
+                why.append(f"Level {number(row.level_gap, scale, signed=True)} against now")
+            why.append(f"Likeness of shape {number(row.likeness, 1)}")
+            why += [f"{name} {then[name][at]} (now: {now[name][at]})" for name in then]
+            why.append(f"Expected a mean of {number(row.expected, scale)}, and {number(row.happened, scale)} followed")
+            reasons.append(". ".join(why) + ".")
+        return reasons
+
+    def _covariates(self, anchors: np.ndarray) -> dict[str, list[str]]:
+        """The strongest few over each window's future: a number's range, or the commonest word."""
+        timeline, panel, effects = self.present.timeline, self.present.fitted.panel, self.present.memory.model.effects
+        told, owner = {}, timeline.number[timeline.series[anchors]]
+        for column in list(dict.fromkeys(effects.terms[effects.shown, 0]))[:_COVARIATES_TOLD]:
+            name, values = panel.covariates[column], timeline.covariates[timeline.future(anchors), column]
+            if name in panel.categories:
+                words = dict(enumerate(panel.categories[name]))
+                told[name] = [", ".join(words.get(code, "unknown") for code in dict.fromkeys(row.tolist())) for row in values]
+                continue
+            scale, mean = timeline.traits.covariate_scale[owner, column], timeline.traits.covariate_mean[owner, column]
+            ends = zip(mean + scale * values.min(axis=1), mean + scale * values.max(axis=1), scale, strict=True)
+            told[name] = [" to ".join(dict.fromkeys(number(end, 10 * size) for end in pair)) for *pair, size in ends]
+        return told
+
+
+def _heaviest_apart(timeline: Timeline, weighed: Weighed, k: int, spacing: int | None) -> tuple[np.ndarray, ...]:
+    """Queries, and their candidates in turn. Within a series none is near another, or the query."""
+    theirs, lookback = weighed.pool.windows.anchor, timeline.traits.lookback
+    series, whole = timeline.series[theirs], lookback + timeline.horizon
+    roomy = (timeline.now - timeline.first)[series] >= 9 * whole
+    apart = spacing or np.where(roomy, whole, max(lookback, timeline.horizon))
+    left, taken, picks = weighed.shares.copy(), weighed.queries.anchor, []
+    for _ in range(min(k, len(theirs))):
+        left[(np.abs(theirs - taken[:, None]) < apart) & (series == timeline.series[taken, None])] = 0
+        if not left.any():
+            break
+        best = left.argmax(axis=1)
+        picks.append(np.where(left[np.arange(len(left)), best] > 0, best, -1))
+        taken = theirs[best]
+    picked = np.array(picks, int).reshape(-1, len(left)).T
+    return np.nonzero(picked >= 0)[0], picked[picked >= 0]
+
+
+def _day_types(timeline: Timeline, anchors: np.ndarray) -> list[str]:
+    """The kind of time that each future is: "Saturday", "weekday to Saturday" or "from March"."""
+    last, steps = anchors + timeline.horizon - 1, timeline.step[timeline.series[anchors]]
+    start, end = (pd.DatetimeIndex(timeline.wall[at].astype("M8[us]")) for at in (anchors, last))
+    # Where a day has many rows, Monday to Friday count as one kind.
+    days = [np.where((steps < DAY) & (at.day_of_week < 5), "weekday", at.day_name()) for at in (start, end)]
+    kinds = np.select(
+        [np.isinf(steps), steps >= WEEK, (end - start).days >= 6, days[0] == days[1]],
+        ["", "from " + start.month_name(), "from a " + start.day_name(), days[0]],
+        days[0].astype(object) + " to " + days[1].astype(object),
+    ).tolist()
+    events: dict[int, list[str]] = {}
+    for (_, name), rows in timeline.events.items():
+        for at in np.flatnonzero(rows.searchsorted(last, "right") > rows.searchsorted(anchors)):
+            events.setdefault(at, []).append(name)
+    for at, names in events.items():
+        kinds[at] += ", with " * bool(kinds[at]) + " and ".join(names)
+    return kinds

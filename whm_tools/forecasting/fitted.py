@@ -1,0 +1,148 @@
+"""A panel with its fitted model: what `fit` makes, what `update` extends, and what is asked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from whm_tools.forecasting.backbone import Fusion, backbone_quantiles
+from whm_tools.forecasting.calendar import Calendar
+from whm_tools.forecasting.effects import Effects
+from whm_tools.forecasting.memory import Forecast, Memory, Search, Weighed
+from whm_tools.forecasting.model import History, Model
+from whm_tools.forecasting.retrievers import picker
+from whm_tools.forecasting.timeline import Timeline, Traits
+from whm_tools.reading import Panel
+from whm_tools.reading.clock import as_times
+
+Ahead = list[tuple[pd.Index, np.ndarray]]  # each series' coming times and covariates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    horizon: int
+    lookback: int | None
+    calendar: Calendar
+    backbone: Any
+    allow_negative: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fitted:
+    setup: Setup
+    panel: Panel
+    traits: Traits
+    model: Model
+    fusion: Fusion | None = None
+    latest: list[Memory] = field(default_factory=list)  # the last one used, whose work is kept
+
+    @classmethod
+    def of(cls, panel: Panel, setup: Setup) -> Self:
+        traits = Traits.of(panel, setup.horizon, setup.lookback)
+        # Plans are left out, so that the fit is the same wherever they are given.
+        ahead = [(times, np.nan * plans) for times, plans in panel.ahead(setup.horizon)]
+        timeline = Timeline.of(panel, ahead, traits, setup.calendar)
+        levels = [len(panel.categories.get(name, ())) for name in panel.covariates]
+        history = History(timeline, Effects.fit(timeline, levels))
+        model = Model.fit(history)
+        fitted = cls(setup=setup, panel=panel, traits=traits, model=model, latest=[Memory(model, history)])
+        if setup.backbone is None:
+            return fitted
+        return replace(fitted, fusion=Present(fitted, ahead, fitted.latest[0]).fusion())
+
+    def extended(self, panel: Panel) -> Self:
+        """The same model, with a panel that has more rows."""
+        return replace(self, panel=panel, traits=self.traits.extended(panel), latest=self.latest[:])
+
+    def timeline(self, ahead: Ahead) -> Timeline:
+        return Timeline.of(self.panel, ahead, self.traits, self.setup.calendar)
+
+    def present(self, ahead: Ahead, timeline: Timeline | None = None) -> "Present":
+        timeline, earlier = timeline or self.timeline(ahead), next(iter(self.latest), None)
+        if not (earlier and timeline.continues(earlier.timeline, plans=False)):
+            earlier = None
+        if earlier and len(timeline.time) == len(earlier.timeline.time) and timeline.continues(earlier.timeline):
+            return Present(self, ahead, earlier)
+        self.latest[:] = [Memory(self.model, History(timeline, self.model.effects), earlier)]
+        return Present(self, ahead, self.latest[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Present:
+    """A fitted panel, with what is known of its horizon. Queries are rising anchors."""
+
+    fitted: Fitted
+    ahead: Ahead
+    memory: Memory
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.memory.timeline
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        return np.array([one.name for one in self.fitted.panel.series], object)
+
+    def ids(self, series: np.ndarray) -> Any:
+        """In the type that the user's ids had."""
+        return self._ids.take(series)
+
+    @cached_property
+    def _ids(self) -> Any:
+        return self.fitted.panel.ids(self.names)
+
+    def times(self, rows: np.ndarray) -> pd.Index:
+        return as_times(self.timeline.time[rows].ravel(), self.fitted.panel.series[0].times)
+
+    @cached_property
+    def readings(self) -> np.ndarray:
+        """The timeline's values, exactly as they were given."""
+        blank = np.full(self.timeline.horizon, np.nan)
+        return np.concatenate([part for one in self.fitted.panel.series for part in (one.values, blank)])
+
+    def covariates(self, series: int) -> np.ndarray:
+        """As they were given, over the series' rows and its horizon."""
+        return np.vstack([self.fitted.panel.series[series].covariates, self.ahead[series][1]])
+
+    def weigh(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Iterator[Weighed]:
+        """Each moment has some queries, and every series' anchor at the time."""
+        pick = picker(search.retriever, self.timeline, moments[0][1])
+        if callable(pick):  # it learns from one memory, as in the paper: that of the first moment
+            moments = [(np.unique(np.concatenate([queries for queries, _ in moments])), moments[0][1])]
+        rounds = (one for moment in moments for one in self.memory.rounds(*moment, search))
+        return self.memory.weigh(rounds, pick)
+
+    def own_forecast(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Forecast:
+        forecast = Forecast.joined([one.forecast() for one in self.weigh(moments, search)])
+        return replace(forecast, floor=forecast.floor - np.inf) if self.fitted.setup.allow_negative else forecast
+
+    def forecast(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Forecast:
+        """With the backbone's, if there is one."""
+        own = self.own_forecast(moments, search)
+        return self.fitted.fusion(own, self._backbone(own)) if self.fitted.fusion else own
+
+    def fusion(self) -> Fusion:
+        """From both forecasters' record on some of the latest windows."""
+        if not len(anchors := Fusion.trials(self.timeline)):
+            return Fusion()
+        own = self.own_forecast([(anchors, self.timeline.now)], Search())
+        return Fusion.fit(own, self._backbone(own), self.readings[self.timeline.future(anchors)])
+
+    def _backbone(self, own: Forecast) -> np.ndarray:
+        timeline, panel = self.timeline, self.fitted.panel
+
+        def rows(anchor: int) -> pd.DataFrame:
+            """A series' rows up to the end of the horizon, with no value from the anchor on."""
+            series = timeline.series[anchor]
+            rows = np.arange(timeline.first[series], anchor + timeline.horizon)
+            known = dict(zip(panel.covariates, self.covariates(series)[: len(rows)].T, strict=True))
+            for name, levels in panel.categories.items():
+                known[name] = pd.Series(levels, dtype=object).reindex(known[name]).to_numpy()
+            y = np.where(rows < anchor, self.readings[rows], np.nan)
+            return pd.DataFrame({"unique_id": self._ids[series], "ds": self.times(rows), "y": y} | known)
+
+        cycles = timeline.cycles[timeline.series[own.anchor], 0]
+        return backbone_quantiles(self.fitted.setup.backbone, map(rows, own.anchor), cycles, own)
