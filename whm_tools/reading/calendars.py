@@ -1,11 +1,12 @@
-"""Finding one series' calendar from its own rows: its step, its closures, and its absent rows."""
+"""Each series on the calendar that its own rows show: its step, closures and absent rows."""
 
 import re
-from contextlib import suppress
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,6 @@ from whm_tools.reading.clock import (
     WEEK,
     Clock,
     as_times,
-    at_clock_change,
     is_holiday,
     month_and_day,
     sessions_zone,
@@ -31,28 +31,57 @@ from whm_tools.reading.clock import (
     wall,
     weekday,
 )
-from whm_tools.reading.options import Findings, any_of
+from whm_tools.reading.options import Findings, ReadOptions, any_of, listed
 
 LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
 _ROUND_STEPS = np.outer([SECOND, 60 * SECOND, HOUR, DAY], [1, 2, 3, 4, 5, 6, 7, 10, 12, 15, 20, 30])
-_ALIASES = {  # plain words, and the spellings that pandas has retired
-    "s": "S sec second",
-    "min": "T t minute",
-    "h": "H hour hourly",
-    "D": "d day daily",
-    "B": "b",
-    "W": "w week weekly",
-    "SME": "SM",
-    "ME": "M m BM month monthly",
-    "QE": "Q q BQ quarter quarterly",
-    "YE": "Y y A a BY BA year yearly annual annually",
-    "YS": "AS BAS",
-}
+_ALIASES = {"S": "s", "T": "min", "H": "h", "d": "D", "w": "W", "m": "ME", "M": "ME", "SM": "SME"}
+_ALIASES |= {"BM": "BME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS", "hourly": "h", "daily": "D"}
+_ALIASES |= {"weekly": "W", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
 _MONTHS_IN = {"Month": 1, "Quarter": 3, "Year": 12}
 
 
 class FreqError(WhmError):
     """A stated spacing that the rows contradict."""
+
+
+class Rows(NamedTuple):
+    """One series as it was given, in order of time, with each time once."""
+
+    ticks: np.ndarray
+    values: np.ndarray
+    covariates: np.ndarray  # (rows, columns)
+
+    def take(self, rows: slice | np.ndarray) -> "Rows":
+        return Rows(self.ticks[rows], self.values[rows], self.covariates[rows])
+
+    def then(self, later: "Rows") -> "Rows":
+        return Rows(*map(np.concatenate, zip(self, later, strict=True)))
+
+    @property
+    def read(self) -> "Rows":
+        """From the first reading to the last."""
+        filled = ~np.isnan(self.values)
+        return self.take(slice(filled.argmax(), len(filled) - filled[::-1].argmax()))
+
+    @property
+    def constants(self) -> np.ndarray:
+        """The value of each covariate that never varies, and NaN for the others."""
+        low, high = np.fmin.reduce(self.covariates), np.fmax.reduce(self.covariates)
+        return np.where(low == high, low, np.nan)
+
+
+@dataclass(frozen=True)
+class UserSeries:
+    name: str
+    times: pd.Index  # one a step, from its first reading to its last: dates, or whole numbers
+    values: np.ndarray  # float64, NaN at gaps
+    covariates: np.ndarray  # (rows, covariates), NaN where missing; words are codes 0, 1, ...
+    clock: Clock
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "UserSeries":
+        parts = self.times[rows], self.values[rows], self.covariates[rows]
+        return UserSeries(self.name, *parts, self.clock)
 
 
 @dataclass(frozen=True)
@@ -61,37 +90,39 @@ class Grid:
 
     clock: Clock
     times: pd.Index
-    rows: np.ndarray | None = None  # each step's row, or -1; None if the steps are the rows
-    shut: np.ndarray | None = None  # the steps with no row that look like closures
+    rows: np.ndarray  # each step's row, or -1
+    shut: np.ndarray | bool = False  # the steps that look like closures, if they have no row
     moved: bool = False  # whether stamps that waver were moved
 
-    def without(self, steps: np.ndarray | None) -> "Grid":
-        if steps is None or self.rows is None or not steps.any():
-            return self
-        return Grid(self.clock, self.times[~steps], self.rows[~steps], None, self.moved)
-
     @cached_property
-    def usual(self) -> "Grid":
-        return self.without(self.shut)
+    def lacks_rows(self) -> bool:
+        return bool(self.rows.min() < 0)
 
-    @cached_property
-    def lacks_only_spring_hours(self) -> bool:
-        absent = np.flatnonzero(self.rows < 0) if self.rows is not None else []
-        if not 0 < len(absent) <= 100 or self.clock.step > HOUR:
-            return False
-        early = (wall(self.times[absent]) % DAY < 4 * HOUR).all()  # spares most the slower test
-        return bool(early and at_clock_change(self.times[absent], "nonexistent").all())
+    def without(self, steps: np.ndarray) -> "Grid":
+        return Grid(self.clock, self.times[~steps], self.rows[~steps], moved=self.moved)
+
+    def until(self, end: int) -> "Grid":
+        """With further steps that have no rows."""
+        step = SECOND * (self.clock.seconds or 0) or self.clock.step
+        more = self.clock.after(self.times[-1], int((end - ticks_of(self.times)[-1]) // step) + 2)
+        more = more[ticks_of(more) <= end]
+        rows = np.pad(self.rows, (0, len(more)), constant_values=-1)
+        return Grid(self.clock, self.times.append(more), rows)
+
+    def fill(self, given: Rows, absent: float) -> Rows:
+        """A row for each step, with this value where there was none."""
+        if len(self.rows) == len(given.ticks) and not self.lacks_rows:
+            return given
+        laid, lacking = given.take(self.rows), self.rows < 0
+        laid.values[lacking], laid.covariates[lacking] = absent, given.constants
+        return laid
 
 
 def offset_of(freq: str) -> pd.DateOffset:
-    """pandas' spellings, old and new, and plain words."""
-
-    def current(unit: re.Match[str]) -> str:
-        spellings = {unit[0], unit[0].lower().removesuffix("s") if len(unit[0]) > 3 else ""}
-        return next((new for new, old in _ALIASES.items() if spellings & {*old.split()}), unit[0])
-
+    """pandas' spellings, those that it has retired, and plain words."""
+    current = re.sub("[A-Za-z]+", lambda unit: _ALIASES.get(unit[0], unit[0]), freq, count=1)
     with suppress(ValueError):
-        if (offset := to_offset(re.sub("[A-Za-z]+", current, freq, count=1))).n > 0:
+        if (offset := to_offset(current)).n > 0:
             return offset
     raise FreqError(f"{option('freq', freq)} is no spacing. Write it as 15min, h, D, B, W or MS.")
 
@@ -114,45 +145,94 @@ def stated_clock(freq: str) -> Clock:
     return Clock("elapsed" if step < DAY else "local", step)
 
 
-def grids_of(
-    like: pd.Index, series: dict[str, Any], freq: str | None, label: str | None, found: Findings
-) -> dict[str, tuple[slice, Grid]]:
-    """Each series' rows from its first reading to its last, and their calendar."""
+def lay_out(
+    given: dict[str, Rows], like: pd.Index, options: ReadOptions, found: Findings, lenient: bool
+) -> list[UserSeries]:
+    """If `lenient`, a series whose absent rows are in doubt is skipped, and stops no other."""
+    absent = options.absent or found.conventions.absent
+    label = options.week_label or found.conventions.week_label
 
     @cache
-    def grid_of(ticks: bytes, filled: bytes) -> Grid | WhmError:
+    def grid_of(ticks: bytes, blank: bytes) -> Grid | WhmError:
         times = as_times(np.frombuffer(ticks, np.int64), like)
         try:
-            return _lay_out(times, np.frombuffer(filled, bool), freq, label)
+            return _grid(times, ~np.frombuffer(blank, bool), options.freq, label)
         except WhmError as error:
             return error
 
-    grids, error = {}, None
-    for name, rows in series.items():
-        filled = ~np.isnan(rows.values)
-        span = slice(filled.argmax(), len(filled) - filled[::-1].argmax())
-        if not filled[span.start]:
-            found.skipped[name] = "it has no readings"
-        elif isinstance(grid := grid_of(rows.ticks[span].tobytes(), filled[span].tobytes()), Grid):
-            grids[name] = span, grid
-        else:
-            found.skipped[name], error = str(grid), grid
-    if not grids:
-        raise error if isinstance(error, FreqError) else found.nothing_left()
-    lone = [name for name, (span, _) in grids.items() if span.stop - span.start == 1]
-    if lone and isinstance(like, pd.DatetimeIndex) and not freq:
-        clocks = Counter(grid.clock for _, grid in grids.values() if len(grid.times) > 1)
-        if not clocks:
-            raise WhmError(
-                f"No series has two readings. Set {any_of('id_col', 'time_col', 'freq')}."
-            )
-        found.tell("One row shows no spacing, so {} took that of the other series.", lone)
-        usual = clocks.most_common(1)[0][0]
-        grids |= {name: (grids[name][0], replace(grids[name][1], clock=usual)) for name in lone}
-    return grids
+    read = {name: rows.read for name, rows in given.items()}
+    tried = {n: grid_of(r.ticks.tobytes(), np.isnan(r.values).tobytes()) for n, r in read.items()}
+    grids = {name: grid for name, grid in tried.items() if isinstance(grid, Grid)}
+    zeros: dict[str, bool | None] = dict.fromkeys(read if absent == "zero" else (), True)
+    for name, grid in grids.items():
+        if grid.lacks_rows and not absent:
+            zeros[name] = absent_are_zeros(grid.fill(read[name], np.nan).values, grid.rows < 0)
+    # Whether an export leaves its zeros out is the same for all of its series.
+    sparse, doubtful = any(zeros.values()), [name for name in zeros if zeros[name] is None]
+    if few := {n: rows for n, rows in read.items() if len(rows.ticks) < (10 if sparse else 2)}:
+        grids |= {} if options.freq else _as_the_others(few, grids, like, found)
+        zeros |= dict.fromkeys(few, sparse)
+    if doubtful and sparse != any((rows.values == 0).any() for rows in read.values()):
+        zeros |= dict.fromkeys(doubtful, sparse)
+    elif doubtful:
+        doubt = (
+            "many steps have no row, and the values do not show why. Set "
+            f"{option('absent', 'zero')} if nothing was sold or counted, "
+            f"{option('absent', 'gap')} if readings were lost, or {option('absent', 'closed')}"
+        )
+        if not lenient:
+            raise WhmError(f"In {listed(doubtful, 5)}, {doubt}.")
+        found.skipped |= dict.fromkeys(doubtful, doubt)
+    found.skipped |= {name: str(error) for name, error in tried.items() if name not in grids}
+    if not (grids := {name: grids[name] for name in read if name not in found.skipped}):
+        raise next((e for e in tried.values() if isinstance(e, FreqError)), found.nothing_left())
+
+    ends = dict(sorted({(grid.clock.seconds or 0, read[n].ticks[-1]) for n, grid in grids.items()}))
+    zones = {grid.clock.zone for grid in grids.values()}
+    series, closed, outside = [], set(), []
+    for name, grid in grids.items():
+        if zeros.get(name):  # it sold nothing since, until the export ends or its blank rows begin
+            blanks = given[name].ticks[given[name].ticks > read[name].ticks[-1]]
+            grid = grid.until((blanks - 1).min(initial=ends[grid.clock.seconds or 0]))
+        elif grid.lacks_rows and absent == "closed":
+            grid = grid.without(grid.rows < 0)
+        elif grid.lacks_rows and not absent and (shut := grid.shut & (grid.rows < 0)).any():
+            days = grid.clock.wall(grid.times) // DAY
+            closed |= set(days[shut][~np.isin(days[shut], days[~shut])].astype("M8[D]").tolist())
+            grid = grid.without(shut)
+        outside += [name] if len(read[name].ticks) > np.count_nonzero(grid.rows >= 0) else []
+        _, values, covariates = grid.fill(read[name], 0 if zeros.get(name) else np.nan)
+        shown = grid.clock.zone if len(zones) == 1 else None
+        times = grid.times.tz_convert(shown) if shown else grid.times
+        series.append(UserSeries(name, times, values, covariates, grid.clock))
+    guessed = [name for name in grids if zeros.get(name) and not options.absent]
+    found.tell(f"Took absent rows as zeros in {{}}. If wrong, set {option('absent')}.", guessed)
+    found.tell("Took days with no rows as closed, not as gaps: {}.", sorted(closed))
+    found.tell("Moved times that waver to their steps in {}.", [n for n in grids if grids[n].moved])
+    found.set_aside("blank rows that lie outside the calendars of", outside)
+    found.tell(f"Sessions keep the hours of {{}}. See {option('timezone')}.", zones - {None})
+    return series
 
 
-def _lay_out(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | None) -> Grid:
+def _as_the_others(
+    few: dict[str, Rows], grids: dict[str, Grid], like: pd.Index, found: Findings
+) -> dict[str, Grid]:
+    """Rows that are too few to show a calendar take the commonest one, if they fit it."""
+    clocks = Counter(grid.clock for name, grid in grids.items() if name not in few)
+    if not clocks and like.dtype.kind == "M" and all(len(one.ticks) == 1 for one in few.values()):
+        raise WhmError(f"No series has two readings. Set {any_of('id_col', 'time_col', 'freq')}.")
+    taken = {}
+    for (clock, _), (name, rows) in product(clocks.most_common(1), few.items()):
+        times = as_times(rows.ticks, like)
+        if np.ptp(clock.numbers(times)) < 20_000 * clock.step:
+            steps = Grid(clock, times[:1], np.zeros(1, int)).until(rows.ticks[-1]).times
+            if np.count_nonzero((at := clock.match(steps, times)) >= 0) == len(times):
+                taken[name] = Grid(clock, steps, at)
+    found.tell("With too few rows to show a calendar, {} took that of the other series.", taken)
+    return taken
+
+
+def _grid(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | None) -> Grid:
     """The calendar of rows at these rising times, of which the first and last are `filled`.
 
     Rows that are blank by rule, as at weekends or between monthly readings, are as no rows.
@@ -176,36 +256,30 @@ def _lay_out(times: pd.Index, filled: np.ndarray, freq: str | None, label: str |
 
     gaps = np.diff(numbers := clock.numbers(read))
     if read is times and (gaps == clock.step).all():
-        grid = Grid(clock, times)
-    else:
-        _check_spread(clock, read, gaps, 200)
-        may_close = clock.kind != "position" and not clock.in_months and DAY % clock.step == 0
-        every_day = stated is not None and (stated.kind, stated.step) == ("local", DAY)
-        found = None
-        if may_close and clock.step >= SECOND and not every_day:
-            found = _in_sessions(clock, read, weekdays=clock.kind == "trading")
-        grid = found or _evenly(clock, read, numbers)
-        if read is not times and grid.rows is not None:
-            blank = np.flatnonzero(~filled)
-            blank = np.append(blank, -1)[grid.clock.match(grid.times, times[blank])]
-            rows = np.where(grid.rows < 0, blank, np.flatnonzero(filled)[grid.rows])
-            shut = None if grid.shut is None else grid.shut & (rows < 0)
-            grid = replace(grid, rows=rows, shut=shut)
-    return grid
+        return Grid(clock, times, np.arange(len(times)))
+    _check_spread(clock, read, gaps, 200)
+    every_day = stated is not None and (stated.kind, stated.step) == ("local", DAY)
+    may_close = clock.step >= SECOND and DAY % clock.step == 0 and clock.kind != "position"
+    grid = _in_sessions(clock, read) if may_close and not every_day else None
+    grid = grid or _evenly(clock, read, numbers)
+    if read is times:
+        return grid
+    blank = np.flatnonzero(~filled)
+    blank = np.append(blank, -1)[grid.clock.match(grid.times, times[blank])]
+    return replace(grid, rows=np.where(grid.rows < 0, blank, np.flatnonzero(filled)[grid.rows]))
 
 
 def _whole_step(gaps: np.ndarray) -> int:
-    short = int(np.partition(gaps, (len(gaps) - 1) // 4)[(len(gaps) - 1) // 4])
+    short = int(np.sort(gaps)[(len(gaps) - 1) // 4])
     return max(short if (gaps == short).mean() > 0.5 else int(np.gcd.reduce(gaps)), 1)
 
 
 def _usual_gap(gaps: np.ndarray) -> tuple[int, float]:
     """The typical gap between neighbouring rows, and the share of gaps that are near it."""
-    if gaps.min() == gaps.max():
-        return int(gaps[0]), 1.0
-    short = np.partition(gaps, (len(gaps) - 1) // 4)[(len(gaps) - 1) // 4]
+    gaps = np.sort(gaps)
+    short = gaps[(len(gaps) - 1) // 4]
     near = gaps[(gaps > 0.6 * short) & (gaps < 1.6 * short)]
-    step = int(np.partition(near, (len(near) - 1) // 2)[(len(near) - 1) // 2])
+    step = int(near[(len(near) - 1) // 2])
     if (near == step).mean() < 0.7:  # stamps that waver
         nearest = _ROUND_STEPS.flat[np.abs(_ROUND_STEPS - near.mean()).argmin()]
         step = int(nearest if abs(nearest / near.mean() - 1) < 0.05 else near.mean())
@@ -223,9 +297,10 @@ def _spacing(times: pd.Index, stated: Clock | None) -> Clock:
     if (local % step).any() and (elapsed % step).any():
         # Rows that are few, or on some days of the week, may still keep whole days or hours.
         common = int(np.gcd.reduce(local))
-        if stated and share < 0.5 and common % stated.step == 0:
+        uneven = share < 0.5 or (share < 0.8 and (local % step == 0).mean() < 0.5)
+        if stated and uneven and common % stated.step == 0:
             step = stated.step
-        elif (common % DAY == 0 and step < 6 * DAY) or (common % HOUR == 0 and share < 0.5):
+        elif (common % DAY == 0 and step < 6 * DAY) or (common % HOUR == 0 and uneven):
             step = common
         elif share < 0.5 and (local % step == 0).mean() < 0.5:
             raise WhmError(f"its rows are unevenly spaced. {how_to_sum()}")
@@ -234,10 +309,8 @@ def _spacing(times: pd.Index, stated: Clock | None) -> Clock:
 
 
 def how_to_sum() -> str:
-    return (
-        f"To add up a log with a row for each sale, set {option('duplicates', 'sum')} and the "
-        f"spacing that you want, as {option('freq', 'D')}"
-    )
+    both = f"{option('duplicates', 'sum')} and a spacing, such as {option('freq', 'D')}"
+    return f"To add up a log with a row for each sale, set {both}"
 
 
 def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | None:
@@ -249,15 +322,12 @@ def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | 
     if apart.all() and (fixed or (loose and not in_weeks and np.median(gaps) > 0.85 * MONTH)):
         return _monthly(walls, _whole_step(apart))
     middle = (days > 12) & (days < 19)
-    if middle.any() and (gaps % WEEK).any():
-        rolled = bool((weekday(walls // DAY) < 5).all() and np.ptp(days[middle]))
-        if (middle | (left < 4)).all():
-            return Clock("half-month", day=31, on_weekdays=rolled)
-        if (middle | (days < 5)).all():
-            return Clock(
-                "half-month", day=_commonest(days[middle].clip(15, 16)), on_weekdays=rolled
-            )
-    return None
+    at_ends = (middle | (left < 4)).all()
+    if not (middle.any() and (gaps % WEEK).any() and (at_ends or (middle | (days < 5)).all())):
+        return None
+    rolled = bool((weekday(walls // DAY) < 5).all() and np.ptp(days[middle]))
+    day = 31 if at_ends else _commonest(days[middle].clip(15, 16))
+    return Clock("half-month", day=day, on_weekdays=rolled)
 
 
 def _monthly(walls: np.ndarray, step: int) -> Clock:
@@ -299,12 +369,10 @@ def _agreed(seen: Clock, stated: Clock, freq: str, times: pd.Index) -> Clock:
 
 def _check_spread(clock: Clock, times: pd.Index, gaps: np.ndarray, most: int) -> None:
     """A mistyped year must not become a gap of centuries."""
-    if not len(gaps):
-        return
     at, steps = gaps.argmax(), gaps.sum() // clock.step + 1
     longest = gaps[at] // clock.step
-    stray = min(at + 1, len(gaps) - at) <= 2 < len(gaps) and longest > 400 + 10 * (steps - longest)
-    if stray or steps > 10_000 + most * len(times):
+    stray = min(at + 1, len(gaps) - at) <= 2 and longest > 400 + 3 * (steps - longest)
+    if (stray and len(gaps) > 8) or steps > 10_000 + most * len(times):
         raise WhmError(
             f"its {len(times):,} rows are spread over {steps:,} steps, with nothing between "
             f"{times[at]} and {times[at + 1]}. Check those times"
@@ -340,10 +408,10 @@ def _evenly(clock: Clock, times: pd.Index, numbers: np.ndarray) -> Grid:
     return Grid(clock, steps, rows, moved=moved)
 
 
-def _in_sessions(clock: Clock, times: pd.Index, *, weekdays: bool) -> Grid | None:
+def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
     """The grid of a series that has been closed at some times of the week, week after week."""
     walls, step, per_week = clock.wall(times), clock.step, WEEK // clock.step
-    span = walls[-1] - walls[0]
+    span, weekdays = walls[-1] - walls[0], clock.kind == "trading"  # which was stated
     if span < 2 * DAY and not weekdays:
         return None
     phase = _commonest(walls[-2000:] % step)
@@ -406,18 +474,20 @@ def _closed_by_week(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
 
     That is three weeks for a series that seldom lacks a row. Two running open it again.
     """
-    falls, stays = ((present[:-1] & then[1:]).sum(axis=0) for then in (absent, present))
+    unseen = np.vstack([~present[:-1], absent[-1:]])
+    falls, stays = ((present[:-1] & then[1:]).sum(axis=0) for then in (unseen, present))
     overall = falls.sum() / max(falls.sum() + stays.sum(), 1)
     own = falls / np.maximum(falls + stays, 1)
     chance = np.where((falls > 5) & (own < 0.7), np.maximum(own, overall), overall)
     padded = np.pad(present, ((1, 1), (0, 0)))
-    regular = present & (padded[:-2] | padded[2:] | (chance > 0.2))
+    regular = present & (padded[:-2] | padded[2:] | (chance > 0.1))
     count = np.cumsum(absent, axis=0)
     before = np.maximum.accumulate(np.where(regular, count, 0))
-    run = np.minimum.accumulate(np.where(regular, count, count[-1])[::-1])[::-1] - before
-    unlikely = np.where(present.any(axis=0), 3e-4, 1e-2)
-    with np.errstate(divide="ignore"):
-        return run >= np.maximum(np.log(unlikely) / np.log(np.minimum(chance, 0.999)), 3)
+    until = np.minimum.accumulate(np.where(regular, count, np.inf)[::-1])[::-1]
+    # A run that has ended had every week in which to come about by chance.
+    unlikely = np.where(until < np.inf, 0.01 / present.size, np.where(present.any(0), 3e-4, 1e-2))
+    needed = np.log(unlikely) / np.log(chance.clip(1e-9, 0.999))
+    return np.minimum(until, count[-1]) - before >= np.maximum(needed, 3)
 
 
 def _market_of(days: np.ndarray) -> str | None:

@@ -22,7 +22,7 @@ _MISSING = re.compile(
     r"|#(?:n/?a|nv|div/0!|value!|ref!|num!|name\?|null!)|: ?[a-z]{0,3}|[\[(][a-z]{1,2}[\])])$"
 )
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_FOOTNOTE = r" [bcdefnprsuz]{1,3}| ?(?:[\[(][a-z]{1,2}[\])]|[*†]+)|[er]"  # of a statistics office
+_FOOTNOTE = r" [bcdefinprsuz]{1,3}| ?(?:[\[(][a-z]{1,2}[\])]|[*†]+)|[epr]"  # a statistics office's
 _MONTHS_IN_FULL = (  # in English, German, French, Spanish, Italian, Dutch and Portuguese
     "january jänner janvier enero gennaio januari janeiro, february février fevrier febrero "
     "febbraio februari fevereiro, march märz mrz mars marzo maart mrt março, april avril abril "
@@ -44,12 +44,13 @@ _KINDS = {
     "time": re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"),
     "date": re.compile(
         r"(?:[a-z]{2,9}\.?,? )?(?:\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{1,4}(?![\d.,]\d)"
-        rf"|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d|{_MONTH}[-/ ]*'?\d\d?(?:\d\d)?(?!\d)).*"
+        rf"|\d{{1,4}}(?:st|nd|rd|th| de)?[-/. ]*{_MONTH}(?: de)?[-/, ]*\d"
+        rf"|{_MONTH}[-/ ]*'?\d\d?(?:\d\d)?(?!\d)).*|[12]\d{{3}}[-/ ]*{_MONTH}"
         r"|[12]\d{3}(?:[-/年]|[- ]?[mqwhs])\d\d?月?|\d\d?[-/][12]\d{3}|\d{8}[t ]\d.*"
-        rf"|(?:[qh][1-4]|[1-4]q)[-/ ']*\d\d(?:\d\d)?(?<!^q\d\d\d)(?<!^h\d\d\d)|[12]\d{{3}}[-/ ]*{_MONTH}"
+        r"|(?:[qh][1-4]|[1-4]q)[-/ ']*\d\d(?:\d\d)?(?<!^q\d\d\d)(?<!^h\d\d\d)|\d\dq[1-4]"
     ),
     "number": re.compile(
-        rf"(?:[-+−(\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}[23]?"
+        rf"(?:[-+−(\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}(?:[ms][23])?"
     ),
 }
 _PARTS = (
@@ -58,10 +59,10 @@ _PARTS = (
     r"| ?(?P<unit>[^-()\d ][^-()\d]*[23]?))?(?P<after>[-)]?)$"
 )
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
+_DTYPES = {"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")
 _OTHER = {".": ",", ",": "."}
-TOTAL = re.compile(
-    r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого", re.I
-)
+_TOTAL = r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого"
+TOTAL = re.compile(_TOTAL, re.I)
 ID_NAME = re.compile(
     r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
     r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
@@ -119,16 +120,15 @@ def commonest_kind(cells: Iterable[object]) -> str:
 
 
 def kind_of_column(column: pd.Series, na_values: tuple[str, ...] = ()) -> str:
-    if kind := ({"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")).get(
-        column.dtype.kind
-    ):
+    if kind := _DTYPES.get(column.dtype.kind):
         return "blank" if pd.isna(column.array[0]) and column.isna().all() else kind
     sample = column.array[:: len(column) // 23 + 1].tolist()
-    if key(str(column.name)) in ("time", "zeit") and re.fullmatch(
-        r"(\d\d\.){2}00", text(sample[0])
-    ):
+    if re.fullmatch(r"(time|zeit) (\d\d\.){2}00", f"{key(str(column.name))} {text(sample[0])}"):
         return "time"
     kind = commonest_kind(cell for cell in sample if text(cell) not in na_values)
+    if kind == "number" and all(re.match(r"(19|20)\d\d\W?[^\W\d]", text(c)) for c in sample):
+        units = {text(cell)[4:] for cell in column.array[:8]}  # 2024 Spring, and not 2024 kWh
+        kind = "number" if len(units) == 1 else "text"
     if kind == "blank":
         kind = commonest_kind(cell for cell in column.unique()[:99] if text(cell) not in na_values)
     return kind
@@ -194,7 +194,7 @@ def _in_percent(
         sizes[name] = float(np.median(np.abs(values[percent & nonzero])))
     bare = np.abs(values[nonzero & ~percent])
     ratio = sizes.get(name, 0) / np.median(bare) if len(bare) else 1
-    if ratio < 5 or bare.max() > 10 * sizes[name] / 20:
+    if ratio < 5 or bare.max() > sizes[name] / 2:
         return values
     if ratio < 20:
         raise WhmError(f"Column {name!r} has {bare[0]:g} beside numbers in %. Write them one way.")

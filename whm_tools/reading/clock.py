@@ -1,6 +1,5 @@
 """How a series' rows follow one another in time: its steps, sessions, holidays and time zone."""
 
-import zoneinfo
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -8,7 +7,7 @@ import holidays
 import numpy as np
 import pandas as pd
 
-from whm_core.errors import WhmError, option, suggest
+from whm_core.errors import WhmError, option
 
 SECOND = 10**6  # times are counted in ticks, which are microseconds or step numbers
 HOUR, DAY, WEEK = 3600 * SECOND, 86400 * SECOND, 7 * 86400 * SECOND
@@ -81,7 +80,10 @@ class Clock:
             return "every " + {3: "quarter", 12: "year"}.get(self.step, _some(self.step, "month"))
         if self.kind == "trading" and self.step == DAY:
             return "every trading day"
-        return f"every {in_words(self.step)}" + " in trading hours" * (self.kind == "trading")
+        units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
+        unit = next((name for name, size in units.items() if self.step % size == 0), "second")
+        within = " in trading hours" if self.kind == "trading" else ""
+        return f"every {_some(self.step / units.get(unit, SECOND), unit)}{within}"
 
     def after(self, last_time: object, steps: int) -> pd.Index:
         """The times of the next `steps` rows."""
@@ -146,9 +148,8 @@ class Clock:
         if self.in_months:
             days = self._first_days(numbers + 1) - 1
             if self.day < 31:
-                days = np.minimum(
-                    days, self._first_days(numbers) + (self.day - 1) * (self.kind == "month")
-                )
+                into = self.day - 1 if self.kind == "month" else 0
+                days = np.minimum(days, self._first_days(numbers) + into)
             if self.on_weekdays:
                 roll = "modifiedpreceding" if self.day == 31 else "modifiedfollowing"
                 days = np.busday_offset(days.astype("M8[D]"), 0, roll).astype(np.int64)
@@ -174,12 +175,6 @@ class Clock:
     @cached_property
     def _slots(self) -> np.ndarray:
         return np.concatenate([np.arange(a, b + 1, self.step) for a, b in self.sessions])
-
-
-def in_words(step: float) -> str:
-    units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
-    unit = next((name for name, size in units.items() if step % size == 0), "second")
-    return _some(step / units.get(unit, SECOND), unit)
 
 
 def _some(count: float, unit: str) -> str:
@@ -223,24 +218,21 @@ def is_holiday(market: str | None, days: np.ndarray) -> np.ndarray:
     """Which of these rising days, counted from 1970, are the market's holidays."""
     if market is None or not len(days):
         return np.zeros(len(days), bool)
-    first, last = days[[0, -1]].astype("M8[D]").astype("M8[Y]").astype(int) + 1970
-    return np.isin(days, np.concatenate([_holidays(market, y) for y in range(first, last + 1)]))
+    years = days[[0, -1]].astype("M8[D]").astype("M8[Y]").astype(int) + 1970
+    closed = _holidays(market, *years.tolist())
+    return closed[closed[:-1].searchsorted(days)] == days
 
 
 @cache
-def _holidays(market: str, year: int) -> np.ndarray:
-    closed = holidays.financial_holidays(market, years=int(year))
-    return np.array(list(closed), "M8[D]").astype(np.int64)
+def _holidays(market: str, first: int, last: int) -> np.ndarray:
+    closed = holidays.financial_holidays(market, years=range(first, last + 1))
+    return np.array([*sorted(closed), "NaT"], "M8[D]").astype(np.int64)
 
 
 def in_zone(times: pd.Index, series: np.ndarray, zone: object) -> pd.Index:
     """Of an hour that the clocks repeat, the row that comes first is summer time."""
     if not isinstance(times, pd.DatetimeIndex):
         raise WhmError(f"{option('timezone')} is set, but the data has no dates.")
-    if isinstance(zone, str) and zone not in _known_zones():
-        hint = suggest(zone, _known_zones())
-        hint = hint if len(hint) < 80 else "Name one as in 'Europe/London'."
-        raise WhmError(f"There is no time zone {zone!r}. {hint}")
     if times.tz is not None:
         return times.tz_convert(zone)
     first = "last" if times[0] > times[-1] else "first"
@@ -253,15 +245,11 @@ def in_zone(times: pd.Index, series: np.ndarray, zone: object) -> pd.Index:
     return placed
 
 
-_known_zones = cache(zoneinfo.available_timezones)
-
-
-def at_clock_change(times: pd.Index, change: str) -> np.ndarray:
-    """Which local times are "ambiguous" or "nonexistent" under a common rule."""
+def comes_twice(times: pd.Index) -> np.ndarray:
+    """Which local times are repeated when the clocks go back, under a common rule."""
     if not isinstance(times, pd.DatetimeIndex) or times.tz is not None:
         return np.zeros(len(times), bool)
-    rules = {"ambiguous": np.ones(len(times), bool), "nonexistent": "shift_forward", change: "NaT"}
-    return np.any([times.tz_localize(zone, **rules).isna() for zone in ZONES[:12]], axis=0)
+    return np.any([times.tz_localize(z, "NaT", "shift_forward").isna() for z in ZONES[:12]], axis=0)
 
 
 def sessions_zone(times: pd.Index) -> str | None:

@@ -3,7 +3,8 @@
 import calendar
 import re
 from contextlib import suppress
-from datetime import date, timedelta, timezone
+from datetime import timedelta, timezone
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -49,8 +50,13 @@ _FORMATS = "%Y %m %d,%d %b %Y,%b %d %Y,%Y %b %d,%b %d %y,%b %Y,%Y %b,%b %y,%Y %m
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # The weekday that starts a week, and a day of January in the first: ISO's, the CDC's, and others'.
 _WEEKS = ((0, 4), (6, 4), (6, 7), (0, 7), (6, 1), (0, 1))
+_WEEK_NAMED = r"^(?=.*(?:week|wk)).*(?:(end)|start|begin|comm)|^w/(?:(e)|c)"
+_SAYS_TIME = "date|time|epoch|period|year(week|month)"
+_YEAR = r"(?<!\d)(19|20)\d\d(?!\d)|(fy\W?|')\d\d"
+_SOON = np.datetime64("today") + 3 * 365  # readings dated later than this are unlikely
 _IN_A_YEAR = {"": 1, "h": 2, "s": 2, "q": 4, "m": 12}
-FISCAL = re.compile(r"(?=.*fy\W?(\d{4}|\d\d))(?:(?=.*?([qhm])\W?(\d\d?)(?!\d)).*|fy[\d\W]*)", re.I)
+FISCAL = r"(?=.*fy\W?(\d{4}|\d\d))(?:(?=.*?([qhm])\W?(\d\d?)(?!\d)).*|fy[\d\W]*$)"
+_NUMBERED = r"(?:week|wk|day|month|period|step|[dwmpt])[\W_]?(\d{1,9})"
 
 
 def find_times(
@@ -58,7 +64,8 @@ def find_times(
 ) -> tuple[pd.Index | None, list[str]]:
     """Each row's date or step number, missing where it has none, and the columns they came from."""
     usual = [name for name in found.conventions.times if name in kinds]
-    parts = {_PART_OF[key(name)]: name for name in kinds if key(name) in _PART_OF}
+    bare = {n: re.sub("^(iso|epi|mmwr|calendar)|(no|num|number)$", "", key(n)) for n in kinds}
+    parts = {_PART_OF[bare[name]]: name for name in kinds if bare[name] in _PART_OF}
     in_parts = "year" in parts and bool(parts.keys() & {"quarter", "month", "week"})
     name = options.time_col or next(iter(usual), None)
     name = name or _time_column(table, kinds, in_parts, bool(options.id_col))
@@ -77,9 +84,7 @@ def find_times(
         )
     if not isinstance(times, pd.DatetimeIndex):
         return times, used
-    if says := re.search(
-        r"^(?=.*(?:week|wk)).*(?:(end)|start|begin|comm)|^w/(?:(e)|c)", used[0].lower()
-    ):
+    if says := re.search(_WEEK_NAMED, used[0].lower()):
         found.conventions.week_label = "last" if any(says.groups()) else "first"
     times, hours = _with_hours(times.as_unit("us"), table, kinds, parts, len(usual) > len(used))
     return _without_drift(times), used + hours
@@ -100,30 +105,32 @@ def _time_column(
         if key(name) not in ("time", "period") or (kinds[name] == "time" and table[name].is_unique):
             return name
     may_be_long |= any(kinds[name] == "text" or ID_NAME.fullmatch(name) for name in kinds)
-    labels = None
+    labels = counts = None
     for name in kinds:  # these words also name readings: T, a lap's time, the hour of the day
-        says_time = key(name) in cells.STEP_NAMES or re.search("date|time|epoch|period", key(name))
-        if kinds[name] == "text" and not labels and _labels_periods(table[name], bool(says_time)):
+        says_time = key(name) in cells.STEP_NAMES or bool(re.search(_SAYS_TIME, key(name)))
+        if kinds[name] == "text" and not labels and _labels_periods(table[name], says_time):
             labels = name
         first_unnamed = name == table.columns[0] and len(kinds) > 1 and cells.UNNAMED.match(name)
         if kinds[name] == "number" and (says_time or first_unnamed):
             cyclic = key(name) in CALENDAR_NAMES.keys() - {"year"} and not may_be_long
-            if _runs_like_time(numbers_in(table[name]), cyclic):
-                later = (
-                    n for n in kinds if kinds[n] == "text" and _labels_periods(table[n], False)
-                )
-                return name if says_time else next(later, name)
-    return labels
+            if not counts and _runs_like_time(numbers_in(table[name]), cyclic):
+                counts = name
+    return (labels or counts) if cells.UNNAMED.match(counts or "") else (counts or labels)
 
 
 def _labels_periods(column: pd.Series, says_time: bool) -> bool:
-    """Whether text that is no date names periods, so that the order of its rows is in doubt."""
-    words = [text(cell).lower() for cell in column.iloc[:: len(column) // 500 + 1]]
-    months = np.array([MONTHS.get(word.rstrip("."), np.nan) for word in words])
-    period = r"\d" if says_time else r"\bfy|(?<!\d)(19|20)\d\d(?!\d)|^(week|wk|day|period)\W?\d"
-    like = np.mean([bool(re.search(period, word)) for word in words]) > 0.8 and len(set(words)) > 2
-    backwards = 2 * (np.diff(months) == -1).sum() > len(words)
-    return bool(like or backwards) and not ID_NAME.fullmatch(str(column.name))
+    """Whether text that is no date names periods, which can be counted or may not be in order."""
+    words = [word.lower() for word in map(text, column.unique()[:2000]) if word]
+    if len(words) < 3 or ID_NAME.fullmatch(str(column.name)):
+        return False
+    if np.mean([not np.isnan(_step_of(word)) for word in words]) > 0.8:
+        return says_time or not re.fullmatch(r"\w\W?\d+", words[0])  # p1 and p2 may be products
+    years = [year[0] for word in words if (year := re.search(_YEAR, word))]
+    if len(years) > 0.8 * len(words) and len(set(years)) > 1:
+        return years != sorted(years)
+    spelt = [str(MONTHS.get(word.rstrip("."), word)) for word in words]
+    numbers = [list(map(int, re.findall(r"\d{1,9}", word))) for word in spelt]
+    return sum(a > b for a, b in pairwise(numbers)) > (0.35 if says_time else 0.6) * len(words)
 
 
 def _runs_like_time(numbers: np.ndarray, cyclic: bool) -> bool:
@@ -133,10 +140,8 @@ def _runs_like_time(numbers: np.ndarray, cyclic: bool) -> bool:
     if len(distinct) < 2 or (cyclic and counts.max() > 1):
         return False
     gaps = np.diff(distinct)
-    even, in_order = (
-        np.isclose(g, np.median(gaps), 0.1).mean() > 0.6 for g in (gaps, abs(np.diff(numbers)))
-    )
-    return bool(even and (in_order or (counts == counts.max()).mean() > 0.8))
+    even, in_order = (np.isclose(g, np.median(gaps), 0.1) for g in (gaps, abs(np.diff(numbers))))
+    return even.mean() > 0.6 and (in_order.mean() > 0.6 or (counts == counts.max()).mean() > 0.8)
 
 
 def _from_column(column: pd.Series, kind: str, dayfirst: bool | None, found: Findings) -> pd.Index:
@@ -145,24 +150,26 @@ def _from_column(column: pd.Series, kind: str, dayfirst: bool | None, found: Fin
     if isinstance(column.dtype, pd.PeriodDtype):
         found.conventions.week_label = "first" if "W" in column.dtype.name else None
         return pd.PeriodIndex(column).to_timestamp()
+    if column.dtype == "category" or (kind == "text" and not column.is_unique):
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        distinct = pd.Series(distinct.tolist(), name=column.name)
+        return _from_column(distinct, kind, dayfirst, found)[codes]
     if kind == "time":
         return _as_steps(_times_of_day(texts(column)) / np.timedelta64(1, "s"), column.name, found)
     if kind == "number":
         return _from_numbers(numbers_in(column), column.name, found)
-    if kind == "text":
-        codes, labels = pd.factorize(column, use_na_sentinel=False)
-        if not (steps := pd.Index([_step_of(text(label)) for label in labels], float)).isna().all():
-            found.notes.append(f"Counted the periods in column {column.name!r} as step numbers.")
-            return steps[codes]
+    if kind == "text" and (steps := pd.Index(column.map(text).map(_step_of))).notna().any():
+        found.notes.append(f"Counted the periods in column {column.name!r} as step numbers.")
+        return steps
     return read_dates(texts(column), dayfirst, found)
 
 
 def _step_of(label: str) -> float:
     """A fiscal year may begin in any month, so its periods have an order but no dates."""
-    if parts := FISCAL.fullmatch(label):
+    if parts := re.match(FISCAL, label, re.I):
         year = int(parts[1]) if len(parts[1]) == 4 else (int(parts[1]) + 40) % 100 + 1960
         return _IN_A_YEAR[(parts[2] or "").lower()] * year + int(parts[3] or 1) - 1
-    parts = re.fullmatch(r"(?:week|wk|day|month|period|step|[dwmpt])[\W_]?(\d{1,9})", label, re.I)
+    parts = re.fullmatch(_NUMBERED, label, re.I)
     return int(parts[1]) if parts else np.nan
 
 
@@ -196,9 +203,8 @@ def _with_hours(
         added = pd.to_timedelta(minutes, unit="m").as_unit("us")
     # The time of each day's peak, say, is another on most days, and tells no rows apart.
     recurs = 2 * (days + added).nunique() > dated.nunique() * len(pd.unique(added))
-    return (
-        (days + added, used) if sure or recurs or key(used[0]) in ("time", "hour") else (days, [])
-    )
+    belongs = sure or recurs or key(used[0]) in ("time", "hour")
+    return (days + added, used) if belongs else (days, [])
 
 
 def _without_drift(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -216,12 +222,10 @@ def _from_numbers(numbers: np.ndarray, name: str, found: Findings) -> pd.Index:
     if not len(present):
         return pd.Index(numbers)
     low, high, fraction = present.min(), present.max(), present % 1
-    if low >= 1 and high < 13 and fraction.min() >= 0.18 and fraction.max() < 0.21:
-        return _from_numbers(
-            np.rint(numbers % 1 * 1e4) * 100 + numbers // 1, name, found
-        )  # 01.2024
-    if low >= 1800 and high < 2100 and fraction.min() > 0.005 and fraction.max() < 0.125:
-        return _from_numbers(np.rint(numbers * 100), name, found)  # 2024.01
+    if low >= 1 and high < 13 and fraction.min() >= 0.18 and fraction.max() < 0.21:  # 01.2024
+        return _from_numbers(np.rint(numbers % 1 * 1e4) * 100 + numbers // 1, name, found)
+    if low >= 1800 and high < 2100 and fraction.min() > 0.005 and fraction.max() < 0.125:  # 2024.01
+        return _from_numbers(np.rint(numbers * 100), name, found)
     digits = len(f"{low:.0f}")
     if not fraction.any() and digits in _COMPACT and 1800 <= low / 10 ** (digits - 4) < 2100:
         codes, distinct = pd.factorize(numbers, use_na_sentinel=False)
@@ -237,16 +241,14 @@ def _from_numbers(numbers: np.ndarray, name: str, found: Findings) -> pd.Index:
             return pd.to_datetime(np.rint(numbers * (1e6 / size)), unit="us", utc=True)
     # Hours are endless fractions of a day, which a stopwatch's seconds are not.
     endless = not np.allclose(present, present.round(3), rtol=0, atol=1e-6)
-    if (
-        low >= 10_000
-        and high < 80_000
-        and (re.search("dat[eua]|fecha|month", key(name)) or endless)
-    ):
+    if 10_000 <= low <= high < 80_000 and (endless or re.search("dat[eua]|fecha|month", key(name))):
         found.notes.append(f"Read column {name!r} as a spreadsheet's dates, counted from 1900.")
         seconds = pd.to_timedelta(np.rint(numbers * 86400), unit="s")
         rounded = seconds.round("min")  # a few decimals of a day are seconds out
         blurred = np.nanmax(np.abs((seconds - rounded).total_seconds())) <= 5
         return pd.Timestamp("1899-12-30") + (rounded if blurred else seconds)
+    if 30_000 <= low <= high < 50_000:
+        found.notes.append(f"Took {name!r} as steps. If it is a spreadsheet's dates, call it date.")
     return _as_steps(numbers, name, found)
 
 
@@ -334,7 +336,7 @@ def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarra
         return _weeks(*np.array([w.groups() if w else [np.nan] * 2 for w in weeks], float).T, found)
     # Jan 24 is a month if Feb 24 follows it, and a day with no year if Jan 25 does.
     short = [parts for word in words if (parts := re.fullmatch(r"([^\W\d]+)\W+\d\d?", word))]
-    if len(short) > 2 and short[0][1] == short[1][1]:
+    if len(short) > 2 and short[0][1] == short[1][1] in MONTHS:
         raise WhmError(f"The date {short[0][0]!r} has no year, or one of two digits. Write it out.")
     spans = [re.fullmatch(r"\d\d(\d\d)[-/](\d\d)", word) for word in words if word[:1].isdecimal()]
     if len(spans) > 2 and all(span and (int(span[1]) + 1) % 100 == int(span[2]) for span in spans):
@@ -352,6 +354,8 @@ def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarra
     gaps = {one: np.diff(np.unique(days[~np.isnat(days)])) for one, days in read.items()}
     uneven = {one: some.max() / some.min() if len(some) else 1 for one, some in gaps.items()}
     likely = [one for one in read if uneven[one] <= 3 * min(uneven.values())]
+    if "ymd" in likely and "mdy" not in likely and (read[likely[0]] > _SOON).any():
+        likely = ["ymd"]
     chosen = read[likely[0]]
     differ = {one: (chosen != days) & ~np.isnat(chosen) for one, days in read.items()}
     if "mdy" in likely and differ["mdy"].any():
@@ -391,9 +395,7 @@ def _parsed(spelt: np.ndarray, formats: list[str], days: np.ndarray) -> np.ndarr
         if (left := np.isnat(days) & (spelt != "")).any():
             read = pd.to_datetime(spelt[left], format=spelling, errors="coerce")
             if "%y" in spelling:  # pandas takes 55 for 2055
-                read = read.where(
-                    read.year <= date.today().year + 10, read - pd.DateOffset(years=100)
-                )
+                read = read.where(read < _SOON + 7 * 365, read - pd.DateOffset(years=100))
             days[left] = read
     return days
 

@@ -25,32 +25,31 @@ class Layout:
     targets: list[str]  # the columns to forecast
     covariates: dict[str, str]  # their columns, by the names that they were asked by
     others: list[str]  # columns that could be covariates
+    wide: bool  # whether the series lay side by side, so that one may be their total
 
 
 def find_layout(
     table: pd.DataFrame, options: ReadOptions, found: Findings, from_file: bool, purpose: str
 ) -> Layout:
-    """`purpose` is "first", "further" for later rows, or "plans" for rows with no readings."""
+    """`purpose` is that of `gather`."""
     table, usual = _unstacked(table, options, found), found.conventions
-    if (upright := _turned(table, options, found)) is not None:
-        table, options = upright, replace(options, id_col=None)
+    if (tall := _turned(table, options, found)) is not None:
+        table, options = tall, replace(options, id_col="unique_id")
     # Later rows may have the standard columns instead, and may lack covariates.
-    lenient = purpose == "plans" or (purpose == "further" and "ds" in table)
+    later = purpose in ("further", "plans")
+    lenient = purpose == "plans" or (later and "ds" in table)
     named: dict[str, Any] = {r: _column(getattr(options, r), table, r, lenient) for r in _ROLES}
-    asked = {n: _column(n, table, "covariates", purpose != "first") for n in options.covariates}
+    asked = {n: _column(n, table, "covariates", later) for n in options.covariates}
     options, covariates = replace(options, **named), {n: c for n, c in asked.items() if c}
     if len(given := [*filter(None, named.values()), *covariates.values()]) > len(set(given)):
         raise WhmError(f"No column may be named twice in {any_of(*_ROLES, 'covariates')}.")
-    kinds = {
-        name: cells.kind_of_column(column, options.na_values)
-        for name, column in table.items()
-        if name not in given or name == options.time_col
-    }
-    times, time_columns = find_times(table, kinds, options, found)
+    free = [name for name in table if name not in given or name == options.time_col]
+    kinds = {name: cells.kind_of_column(table[name], options.na_values) for name in free}
+    times, dated = find_times(table, kinds, options, found)
     if times is None:
         kept = _counted_rows(table, from_file, found)
     else:
-        kept = _dated_rows(table, times, time_columns, found)
+        kept = _dated_rows(table, times, dated, found)
     rows: Any = slice(kept.sum()) if kept[: kept.sum()].all() else kept  # a slice copies nothing
     table = table.iloc[rows]
     if times is not None:
@@ -59,7 +58,7 @@ def find_layout(
     kinds = {
         name: kind if name in settled else _role(table, name, kind)
         for name, kind in kinds.items()
-        if name not in (*time_columns, ROW_LABELS) and not (kind == "blank" and UNNAMED.match(name))
+        if name not in (*dated, ROW_LABELS) and not (kind == "blank" and UNNAMED.match(name))
     }
 
     ids = [options.id_col] if options.id_col else usual.ids
@@ -77,23 +76,19 @@ def find_layout(
         readings = [name for name in kinds if kinds[name] in ("flag", "calendar", "counter")][-1:]
     filled = [name for name in readings if kinds[name] != "blank" or key(name) == "y"]
     filled = [name for name in readings if name in settled and ids] or filled or readings
-    if purpose == "plans":
-        target, readings = None, []
-    elif (
-        not (target := options.target_col or _find_target(filled, ids, time_columns))
-        and not readings
-    ):
+    target = None if purpose == "plans" else options.target_col or _find_target(filled, ids, dated)
+    targets = [target] if target else [] if purpose == "plans" else readings
+    if not targets and purpose != "plans":
         raise WhmError(
             f"No column of readings was found among {listed(table.columns)}. Set "
             f"{option('target_col')}; or, if the rows were split wrongly, {option('sep')}."
         )
-    targets = [target] if target else readings
     usable = ("number", "blank", "flag", "calendar", "text")
     others = [name for name in kinds if target and name != target and kinds[name] in usable]
     used = {*targets, *others}
     found.set_aside("columns that are not readings", [name for name in kinds if name not in used])
-    usual.ids, usual.times, usual.readings = ids, time_columns, targets
-    return Layout(table, times, names, targets, covariates, others)
+    usual.ids, usual.times, usual.readings = ids, dated, targets
+    return Layout(table, times, names, targets, covariates, others, not ids or tall is not None)
 
 
 def _column(name: str | None, table: pd.DataFrame, role: str, lenient: bool = False) -> str | None:
@@ -119,16 +114,23 @@ def _unstacked(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd
     if part == "month" and not _is_period(text(table[labels[-1]].iloc[0])):
         return table
     found.notes.append(f"Read the columns {across[0]!r} to {across[-1]!r} as one after another.")
-    found.set_aside("columns", table.columns.difference([*labels, *across]))
-    tall = table[labels].iloc[np.repeat(np.arange(len(table)), len(across))]
+    tall = _melted(table, labels, dict(zip(across, across, strict=True)), part, found)
     tall = tall.rename(columns={labels[-1]: "year"}) if part == "month" else tall
-    values = table[across].to_numpy(object).ravel()
-    tall = tall.assign(**{part: np.tile(across, len(table)), "y": values})
-    return tall[[text(cell) != "" for cell in values]]
+    return tall[[text(cell) != "" for cell in tall["y"]]]
+
+
+def _melted(
+    table: pd.DataFrame, labels: list[str], steps: dict[str, str], part: str, found: Findings
+) -> pd.DataFrame:
+    """A row for each cell of the `steps` columns, whose times go into the column `part`."""
+    found.set_aside("columns", table.columns.difference([*labels, *steps]))
+    tall = table[labels].iloc[np.repeat(np.arange(len(table)), len(steps))]
+    times = pd.Categorical(list(steps.values()))[np.tile(np.arange(len(steps)), len(table))]
+    return tall.assign(**{part: times, "y": table[list(steps)].to_numpy().ravel()})
 
 
 def _turned(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd.DataFrame | None:
-    """A table with a row for each series and a column for each step, the usual way round."""
+    """A table with a row for each series and a column for each step, as a long one."""
     columns, steps = list(table.columns), {}
     if len(columns) > 3 and any(map(_is_period, columns[-3:])):
         steps = {name: name for name in columns if _is_period(name)}
@@ -141,25 +143,23 @@ def _turned(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd.Da
         return None
     if any(kind_of_cell(table[name].iloc[0]) == "date" for name in labels):
         return None
-    table = table[table[list(steps)].map(text).ne("").any(axis=1)]
-    labels = [str(_column(options.id_col, table, "id_col"))] if options.id_col else labels
-    spelt = table[labels].astype(object).map(text)
-    unique = (n for n in range(1, len(labels)) if not spelt.iloc[:, :n].duplicated().any())
-    labels = labels[: next(unique, None)]
-    names = [" / ".join(filter(None, row)) for row in spelt[labels].to_numpy()]
-    named = options.id_col or ID_NAME.fullmatch(labels[0]) or kind_of_cell(min(steps)) == "date"
+    table = table[[any(map(text, row)) for row in table[list(steps)].to_numpy()]]
+    ids = [str(_column(options.id_col, table, "id_col"))] if options.id_col else labels
+    spelt = table[ids].astype(object).map(text)
+    ids = ids[: next((n for n in range(1, len(ids)) if not spelt.duplicated(ids[:n]).any()), None)]
+    names = [" / ".join(filter(None, row)) for row in spelt[ids].to_numpy()]
+    named = options.id_col or ID_NAME.fullmatch(ids[0]) or kind_of_cell(min(steps)) == "date"
     if not named and all(map(str.isdecimal, names)):
         return None  # steps down the side, and series that are numbered like years
     found.notes.append(f"Read each row as a series, with its steps from {next(iter(steps))!r} on.")
-    found.set_aside("columns", table.columns.difference([*steps, *labels]))
-    values = np.column_stack([list(steps.values()), table[list(steps)].to_numpy(object).T])
-    return pd.DataFrame(values, range(1, len(values) + 1), distinct_names(["ds", *names]))
+    names = table[ids[0]] if len(ids) == 1 and all(names) else distinct_names(names)
+    kept = [name for name in labels if name not in (*ids, "unique_id")]
+    table = table[[name for name in table if name not in ids]].assign(unique_id=names)
+    return _melted(table, ["unique_id", *kept], steps, "ds", found)
 
 
 def _is_period(name: str) -> bool:
-    return kind_of_cell(name) == "date" or bool(
-        re.match(r"(19|20)\d\d$", name) or FISCAL.match(name)
-    )
+    return kind_of_cell(name) == "date" or bool(re.match(rf"(19|20)\d\d$|{FISCAL}", name, re.I))
 
 
 def _dated_rows(
@@ -171,16 +171,15 @@ def _dated_rows(
         return dated
     first, last = dated.argmax(), len(dated) - dated[::-1].argmax()
     is_time, aside = table.columns.isin(used), []
-    for at, row in zip(
-        undated, table.iloc[undated[0] :].iloc[undated - undated[0]].to_numpy(object), strict=True
-    ):
+    rows = table.iloc[undated[0] :].iloc[undated - undated[0]]  # a footer is reached at once
+    for at, row in zip(undated, rows.to_numpy(object), strict=True):
         words, stamp = cells.in_words(row), cells.in_words(row[is_time])
         is_note = stamp == cells.in_words(table.columns[is_time]) or TOTAL.search(words)
         in_table = first < at < last or stamp[:1].isdecimal() or _is_period(stamp)
         if words and in_table and not is_note and "number" in map(kind_of_cell, row[~is_time]):
             raise WhmError(
-                f"Row {table.index[at]} has readings, but its time, {stamp[:40]!r} in {listed(used)},"
-                f" cannot be read. Correct it, or set {any_of('time_col', 'dayfirst')}."
+                f"Row {table.index[at]} has readings, but its time in {listed(used)}, "
+                f"{stamp[:40]!r}, is no date. Correct it, or set {any_of('time_col', 'dayfirst')}."
             )
         aside += [words] * bool(words)
     found.set_aside("rows with no time", aside)
@@ -205,15 +204,13 @@ def _counted_rows(table: pd.DataFrame, from_file: bool, found: Findings) -> np.n
     # Blank rows may only lay the page out: every other row, or a lone one across columns.
     kept, blank = np.arange(len(table)) < end, np.full(len(table), from_file)
     for _, column in table.items():
-        blank[blank] = (
-            column[blank].isna() if column.dtype == float else [not text(c) for c in column[blank]]
-        )
+        blank[blank] = pd.isna(column.array[blank]) | (column[blank].astype(str).str.strip() == "")
     if from_file and blank[1::2].all():
         return kept & (np.arange(len(table)) % 2 == 0)
-    lone = (
-        blank & ~np.append(blank[1:], True) & ~np.append(False, blank[:-1]) & (table.shape[1] > 1)
-    )
+    lone = blank & ~np.append(blank[1:], True) & ~np.append(False, blank[:-1])
+    lone &= table.shape[1] > 1
     found.set_aside("blank rows", table.index[lone])
+    found.tell("Took blank rows as gaps: {}.", table.index[kept & blank & ~lone])
     return kept & ~lone
 
 
@@ -228,9 +225,7 @@ def _role(table: pd.DataFrame, name: str, kind: str) -> str:
     if kind != "number" or not (unnamed or key(name) in (*may_count, *CALENDAR_NAMES)):
         return kind
     numbers = pd.Series(cells.numbers_in(table[name])).dropna()
-    headless = (
-        unnamed and all(map(UNNAMED.match, table.columns[-2:])) and UNNAMED.match(table.columns[0])
-    )
+    headless = unnamed and all(map(UNNAMED.match, [table.columns[0], *table.columns[-2:]]))
     if unnamed and not headless and table[name].map(text).ne("").sum() < min(4, len(table) / 5):
         return "stray"
     if (numbers % 1).any():
@@ -273,9 +268,7 @@ def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None
         and (codes := _names_in(table[name]).codes).max() < max(len(codes) / 2, 1)
     }
     if times is None or not labels:
-        return [name for name in labels if ID_NAME.fullmatch(name) or _in_runs(labels[name], 20)][
-            :1
-        ]
+        return [n for n in labels if ID_NAME.fullmatch(n) or _in_runs(labels[n], 20)][:1]
     # The fewest columns that leave each time once, judged on the rows of some of the times.
     rows = np.flatnonzero(times.isin(times[:: len(times) // 300 + 1]))
     slots, chosen = pd.factorize(times[rows])[0], []
@@ -331,11 +324,11 @@ def _series_names(table: pd.DataFrame, ids: list[str]) -> pd.Categorical:
     return names if in_order == list(names.categories) else names.reorder_categories(in_order)
 
 
-def _find_target(readings: list[str], ids: list[str], time_columns: list[str]) -> str | None:
+def _find_target(readings: list[str], ids: list[str], times: list[str]) -> str | None:
     """The one column to forecast, or None where every column is a series."""
     by_key = {key(name): name for name in readings}
     if not ids:
-        return by_key.get("y") if "ds" in map(key, time_columns) and "x" not in by_key else None
+        return by_key.get("y") if "ds" in map(key, times) and "x" not in by_key else None
     named = [by_key[word] for word in ("y", "target", "value") if word in by_key]
     if not named and len(readings) > 1:
         raise WhmError(

@@ -1,8 +1,10 @@
 """What reading is told, and what it finds. Nothing heavy is imported, so a command can list it."""
 
 import re
+import zoneinfo
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
 from typing import Any
 
 from whm_core.errors import WhmError, check_choice, option
@@ -13,6 +15,7 @@ CHOICES = {
     "dash": ("zero", "gap"),
     "week_label": ("first", "last"),
     "decimal": (".", ","),
+    "dayfirst": (True, False),
 }
 MAX_SERIES = 200_000
 
@@ -46,18 +49,18 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name in ("covariates", "na_values", "real_values"):
             given = getattr(self, name)
-            many = (
-                [] if given is None else [given] if isinstance(given, str | int | float) else given
-            )
-            object.__setattr__(self, name, tuple(dict.fromkeys(map(str, many))))
+            many = [given] if isinstance(given, str | int | float) else given
+            many = () if many is None else map(str, many)
+            object.__setattr__(self, name, tuple(dict.fromkeys(many)))
         for name in ("id_col", "time_col", "target_col", "sheet", "freq", "timezone"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(getattr(given, "freqstr", given)))
         for value in self.real_values:
             if not re.fullmatch(r"[-+]?\d+(\.\d*)?", value):
                 raise WhmError(f"{option('real_values')} must be numbers, and not {value!r}.")
-        if self.dayfirst not in (None, True, False):
-            raise WhmError(f"dayfirst must be true or false, and not {self.dayfirst!r}.")
+        if self.timezone and self.timezone not in (zones := zoneinfo.available_timezones()):
+            near = get_close_matches(self.timezone, zones, 1, 0)[0]
+            raise WhmError(f"There is no time zone {self.timezone!r}. The nearest is {near!r}.")
         for name, known in CHOICES.items():
             if (given := getattr(self, name)) not in (None, *known):
                 raise WhmError(f"{option(name)} must be one of {listed(known)}, and not {given!r}.")
@@ -94,14 +97,6 @@ class Conventions:
     absent: str | None = None  # "zero", for a log that was summed
     week_label: str | None = None  # "either", if the signs disagree
     percents: dict[str, float] = field(default_factory=dict)  # each such column's typical size
-
-    @property
-    def spelling(self) -> dict[str, Any]:
-        """Those that hold whatever the columns are called."""
-        return {
-            name: getattr(self, name)
-            for name in ("decimal", "order", "weeks", "dash", "week_label")
-        }
 
 
 @dataclass

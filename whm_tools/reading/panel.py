@@ -13,33 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from whm_core.errors import WhmError, option
-from whm_tools.reading.calendars import FreqError, absent_are_zeros, grids_of
+from whm_tools.reading.calendars import FreqError, Rows, UserSeries, lay_out
 from whm_tools.reading.cells import natural
-from whm_tools.reading.clock import DAY, Clock, as_times, in_zone, ticks_of, wall
+from whm_tools.reading.clock import Clock, as_times, in_zone, ticks_of
 from whm_tools.reading.options import Conventions, Findings, ReadOptions, listed
-from whm_tools.reading.read import Given, Rows, gather
-
-_NOTES = {
-    "zeros": "Took steps with no row as zeros in {}. If that is wrong, set {absent}.",
-    "moved": "Moved times that waver to the nearest step in {}.",
-    "spring": "The gaps in {} are where the clocks went forward: set {timezone} to close them.",
-    "closed": "Took days with no rows as closed, not as gaps: {}.",
-    "blank": "Set aside blank rows that lie outside the calendars of {}.",
-    "zone": "Sessions stamped in UTC keep the hours of {}. See {timezone}.",
-}
-
-
-@dataclass(frozen=True)
-class UserSeries:
-    name: str
-    times: pd.Index  # one a step, from its first reading to its last: dates, or whole numbers
-    values: np.ndarray  # float64, NaN at gaps
-    covariates: np.ndarray  # (rows, covariates), NaN where missing; words are codes 0, 1, ...
-    clock: Clock
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "UserSeries":
-        parts = self.times[rows], self.values[rows], self.covariates[rows]
-        return UserSeries(self.name, *parts, self.clock)
+from whm_tools.reading.read import Given, Levels, gather
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +27,7 @@ class Panel:
     series: tuple[UserSeries, ...]  # in order of name
     skipped: dict[str, str]  # the reason, by the series' name
     notes: tuple[str, ...]
-    categories: dict[str, tuple[str, ...]]  # the levels of each covariate of words, by their code
+    categories: Levels  # the levels of each covariate of words, by their code
     options: ReadOptions = field(repr=False)
     _given: Given = field(repr=False)
     _found: Findings = field(repr=False)  # by reading, before any calendar
@@ -87,16 +65,18 @@ class Panel:
 
         Rows that a series has may be given again, and may fill its gaps, but may not change it.
         """
-        chosen = ReadOptions.of(**vars(self.options) | options)
-        found, rows = Findings(copy.deepcopy(self._found.conventions)), dict(self._given.rows)
-        more, lacking = self._further(new_rows, chosen, found, plans=False)
+        chosen, rows = ReadOptions.of(**vars(self.options) | options), dict(self._given.rows)
+        more, lacking, found = self._further(new_rows, chosen, "further")
         usual = self._found.conventions
         if odd := found.conventions.percents.keys() - usual.percents.keys() & {*usual.readings}:
             raise WhmError(f"{listed(odd)} is now written in %, and was not. Write it as before.")
         found.tell("Added the series {}.", [name for name in more.rows if name not in rows])
         for name, new in more.rows.items():
-            if name in rows:
-                new = _continuing(rows[name], new) if found.conventions.counted else new
+            if name not in rows and np.isnan(new.values).all():
+                found.skipped[name] = "it has no readings"
+                continue
+            if name in rows and found.conventions.counted:
+                new = _continuing(rows[name], new)
             both = _joined(name, rows[name], new, more.like, found) if name in rows else new
             for column in lacking:  # which is no loss, if it never varies or was planned
                 at, values = np.isin(both.ticks, new.ticks), both.covariates[:, column]
@@ -104,17 +84,13 @@ class Panel:
                 if (np.isnan(values) & ~np.isnan(both.values))[at].any():
                     raise WhmError(f"The new rows lack the covariate {self.covariates[column]!r}.")
             rows[name] = both
-        if len(rows) > len(self._given.rows):
-            rows = {name: rows[name] for name in sorted(rows, key=natural)}
+        rows = {name: rows[name] for name in sorted(rows, key=natural)}
         ids = self._given.ids
         if len(ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
             ids = pd.concat([ids, added])
         unread = {name: why for name, why in self._found.skipped.items() if name not in rows}
-        read = Findings(
-            replace(usual, **found.conventions.spelling | {"week_label": usual.week_label}),
-            list(dict.fromkeys(self._found.notes + found.notes)),
-            unread | found.skipped,
-        )
+        read = Findings(usual, [*dict.fromkeys(self._found.notes + found.notes)], unread)
+        read.skipped |= found.skipped
         lasting = {name: getattr(chosen, name) for name in ("absent", "freq", "week_label")}
         given = replace(self._given, rows=rows, levels=more.levels, ids=ids)
         panel = _laid(given, replace(self.options, **lasting), read, self.categories)
@@ -136,58 +112,47 @@ class Panel:
         Those come from `X_df`, or else from rows with no value, or else from the past if they
         never varied. They are NaN if unknown, as is a level that no row with a value has had.
         """
-        like, planned, found = (
-            self._given.like,
-            {},
-            Findings(copy.deepcopy(self._found.conventions)),
-        )
+        given, planned, counted = self._given, {}, False
         if X_df is not None:
             if not self.covariates:
                 raise WhmError(f"{option('X_df')} is for covariates, and none were named.")
-            planned = self._further(X_df, self.options, found, plans=True)[0].rows
+            more, lacking, found = self._further(X_df, self.options, "plans")
             for why in found.skipped.values():
                 raise WhmError(f"In {option('X_df')}, {why}.")
-        coming: dict[tuple[Clock, int], pd.Index] = {}
-        known_levels = [len(self.categories.get(name, ())) for name in self.covariates]
-        is_words = np.array([name in self.categories for name in self.covariates], bool)
+            if len(lacking) == len(given.columns) or not more.rows.keys() & {"", *given.rows}:
+                wanted = f"{listed(given.columns)}, for the series {listed(given.rows, 3)}"
+                raise WhmError(f"{option('X_df')} should hold {wanted}.")
+            planned, counted = more.rows, found.conventions.counted
+        levels = [len(self.categories[n]) if n in given.levels else np.inf for n in given.columns]
+        coming = cache(lambda clock, last: clock.after(last, horizon))
 
         @cache
-        def match(key: tuple[Clock, int], ticks: bytes) -> np.ndarray:
-            return key[0].match(coming[key], as_times(np.frombuffer(ticks, np.int64), like))
+        def match(clock: Clock, last: Any, ticks: bytes) -> np.ndarray:
+            times = as_times(np.frombuffer(ticks, np.int64), given.like)
+            return clock.match(coming(clock, last), times)
 
         answers = []
         for one in self.series:
-            key = one.clock, int(ticks_of(one.times)[-1])
-            if key not in coming:
-                coming[key] = one.clock.after(one.times[-1], horizon)
-            values = np.empty((horizon, len(self.covariates)))
+            last, values = one.times[-1], np.empty((horizon, len(given.columns)))
             if self.covariates:
-                own = self._given.rows[one.name]
-                end = own.ticks.searchsorted(key[1], "right")
-                values[:], plans = (
-                    own.take(slice(max(end, 1))).constants,
-                    [own.take(slice(end, None))],
-                )
-                if plan := planned.get(one.name, planned.get("")):
-                    follows = key[1] + one.clock.step * (plan.ticks + 1)
-                    plans.append(
-                        plan._replace(ticks=follows) if found.conventions.counted else plan
-                    )
-                for plan in plans:
-                    if len(plan.ticks):
-                        at = match(key, plan.ticks.tobytes())
-                        stated = plan.covariates[at]
+                own, tick = given.rows[one.name], ticks_of(one.times)[-1]
+                end = max(own.ticks.searchsorted(tick, "right"), 1)
+                values[:] = own.take(slice(end)).constants
+                if (plan := planned.get(one.name, planned.get(""))) and counted:
+                    plan = plan._replace(ticks=tick + one.clock.step * (plan.ticks + 1))
+                for rows in (own.take(slice(end, None)), plan):
+                    if rows and len(rows.ticks):
+                        stated = rows.covariates[at := match(one.clock, last, rows.ticks.tobytes())]
                         np.copyto(values, stated, where=(at >= 0)[:, None] & ~np.isnan(stated))
-                values[is_words & (values >= known_levels)] = np.nan
-            answers.append((coming[key], values))
+                values[values >= levels] = np.nan
+            answers.append((coming(one.clock, last), values))
         return answers
 
-    def _further(
-        self, source: Any, options: ReadOptions, found: Findings, *, plans: bool
-    ) -> tuple[Given, list[int]]:
-        """Later rows or plans, with this panel's columns and codes, and the columns they lack."""
+    def _further(self, source: Any, options: ReadOptions, purpose: str) -> tuple[Given, Any, Any]:
+        """Later rows or plans in this panel's columns and codes, those they lack, and findings."""
         given, like = self._given, self.series[0].times[:0]
-        more = gather(source, options, found, like, plans=plans)
+        found = Findings(copy.deepcopy(self._found.conventions))
+        more = gather(source, options, found, purpose, like)
         if (more.like.dtype.kind == "M") != (dated := like.dtype.kind == "M"):
             wanted = "dates" if dated else "step numbers"
             raise WhmError(f"The times of further rows must be {wanted}, as the first were.")
@@ -195,15 +160,12 @@ class Panel:
             if len(given.rows) > 1:
                 raise WhmError("The new rows do not say which series they belong to.")
             more = replace(more, rows={self.series[0].name: more.rows["y"]})
-        if plans and not (more.columns and more.rows.keys() & {"", *given.rows}):
-            wanted = f"the columns {listed(given.columns)}, for the series {listed(given.rows, 3)}"
-            raise WhmError(f"{option('X_df')} should hold {wanted}.")
         levels = {
             name: tuple(dict.fromkeys([*known, *more.levels.get(name, ())]))
             for name, known in given.levels.items()
         }
         lacking = [at for at, name in enumerate(given.columns) if name not in more.columns]
-        return _recoded(more, given.columns, levels), lacking
+        return _recoded(more, given.columns, levels), lacking, found
 
     def stored(self) -> dict[str, Any]:
         """Four arrays, and values that JSON can hold. An id that it cannot is kept as text."""
@@ -265,76 +227,17 @@ def as_panel(data: Any, *, covariates: Iterable[str] = (), **options: Any) -> Pa
 
 
 def _laid(
-    given: Given,
-    options: ReadOptions,
-    read: Findings,
-    categories: dict[str, tuple[str, ...]] | None = None,
-    lenient: bool = False,
+    given: Given, options: ReadOptions, read: Findings, fixed: Any = (), lenient: bool = False
 ) -> Panel:
-    """Each series on its calendar. If `lenient`, one in doubt is skipped, and stops no other."""
+    """`fixed` has the categories whose codes must stay."""
     found = Findings(read.conventions, list(read.notes), dict(read.skipped))
-    given, categories = _in_order_seen(given, categories or {})
-    absent, label = (
-        getattr(options, n) or getattr(read.conventions, n) for n in ("absent", "week_label")
-    )
-    spans = grids_of(given.like, given.rows, options.freq, label, found)
-    grids = {name: (given.rows[name].take(span), grid) for name, (span, grid) in spans.items()}
-    zeros = {
-        name: absent == "zero"
-        if absent
-        else absent_are_zeros(rows.on(grid, np.nan).values, grid.rows < 0)
-        for name, (rows, grid) in grids.items()
-        if grid.rows is not None and grid.rows.min() < 0
-    }
-    if doubtful := [name for name in zeros if zeros[name] is None]:
-        # Whether an export leaves its zeros out is the same for all of its series.
-        writes_zeros = any((rows.values == 0).any() for rows, _ in grids.values())
-        if writes_zeros != any(zeros.values()):
-            zeros |= dict.fromkeys(doubtful, not writes_zeros)
-        else:
-            doubt = (
-                "many steps have no row, and the values do not show why. Set "
-                f"{option('absent', 'zero')} if nothing was sold or counted, "
-                f"{option('absent', 'gap')} if readings were lost, or {option('absent', 'closed')}"
-            )
-            if not lenient:
-                raise WhmError(f"In {listed(doubtful, 5)}, {doubt}.")
-            found.skipped |= dict.fromkeys(doubtful, doubt)
-
-    series, told = [], {kind: list[Any]() for kind in _NOTES}
-    zones = {grid.clock.zone for _, grid in grids.values()}
-    told["zone"] = sorted(filter(None, zones))
-    for name, (rows, grid) in grids.items():
-        if name in found.skipped:
-            continue
-        if grid.rows is not None:
-            if absent == "closed":
-                grid = grid.without(grid.rows < 0)
-            elif not absent and not zeros.get(name) and grid.usual is not grid:
-                whole_days = np.setdiff1d(*(wall(one.times) // DAY for one in (grid, grid.usual)))
-                told["closed"] += whole_days.astype("M8[D]").tolist()
-                grid = grid.usual
-            told["zeros"] += [name] * bool(zeros.get(name) and not options.absent)
-            told["moved"] += [name] * grid.moved
-            told["spring"] += [name] * grid.lacks_only_spring_hours
-            told["blank"] += [name] * int(len(rows.ticks) > np.count_nonzero(grid.rows >= 0))
-            rows = rows.on(grid, 0 if zeros.get(name) else np.nan)
-        shown = grid.clock.zone if len(zones) == 1 else None
-        times = grid.times.tz_convert(shown) if shown else grid.times
-        series.append(UserSeries(name, times, rows.values, rows.covariates, grid.clock))
-    if not series:
-        raise found.nothing_left()
-    told["closed"] = sorted(set(told["closed"]))
-    spelt = {name: option(name) for name in ("absent", "timezone")}
-    for kind, items in told.items():
-        found.tell(_NOTES[kind].format("{}", **spelt), items)
+    given, categories = _in_order_seen(given, dict(fixed))
+    series = tuple(lay_out(given.rows, given.like, options, found, lenient))
     notes = tuple(dict.fromkeys(found.notes))
-    return Panel(tuple(series), found.skipped, notes, categories, options, given, read)
+    return Panel(series, found.skipped, notes, categories, options, given, read)
 
 
-def _in_order_seen(
-    given: Given, fixed: dict[str, tuple[str, ...]]
-) -> tuple[Given, dict[str, tuple[str, ...]]]:
+def _in_order_seen(given: Given, fixed: Levels) -> tuple[Given, Levels]:
     """Code levels by when they first came with a reading, so that later rows change no code."""
     levels, seen = {}, {}
     for name, known in given.levels.items():
@@ -352,7 +255,7 @@ def _in_order_seen(
     return _recoded(given, given.columns, levels), seen
 
 
-def _recoded(given: Given, columns: tuple[str, ...], levels: dict[str, tuple[str, ...]]) -> Given:
+def _recoded(given: Given, columns: tuple[str, ...], levels: Levels) -> Given:
     """With these columns, which are blank if it lacks them, and with codes into these levels."""
     if columns == given.columns and levels == given.levels:
         return given
@@ -385,7 +288,7 @@ def _continuing(old: Rows, new: Rows) -> Rows:
 
 def _joined(name: str, old: Rows, new: Rows, like: pd.Index, found: Findings) -> Rows:
     if new.ticks[0] > old.ticks[-1]:
-        return Rows(*map(np.concatenate, zip(old, new, strict=True)))
+        return old.then(new)
     early = new.ticks < old.ticks[np.isnan(old.values).argmin()]
     if not np.isnan(new.values[early]).all():
         found.notes.append(f"Left out rows from before {name!r} begins. To use them, fit again.")

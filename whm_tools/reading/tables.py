@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -149,9 +150,7 @@ def _from_workbook(path: Path, sheet: str | None, found: Findings) -> pd.DataFra
         has = f"tables in {listed(tables)}" if tables else f"no numbers in {listed(sheets)}"
         raise WhmError(f"{path} has {has}. Set {option('sheet')} to one of {book.sheet_names}.")
     rows = sheets[tables[0]]
-    others = [
-        name for name in book.sheet_names if name != tables[0] and sheets.get(name, not sheet)
-    ]
+    others = [n for n in book.sheet_names if n != tables[0] and sheets.get(n, not sheet)]
     found.set_aside(f"other sheets (set {option('sheet')} to read one)", others)
     names, start = _find_header(rows[:_TOP_ROWS], found)
     return pd.DataFrame(rows[start:], range(start + 1, len(rows) + 1), names, dtype=object)
@@ -165,24 +164,23 @@ def _without_far_cells(path: Path, found: Findings) -> IO[bytes]:
     with zipfile.ZipFile(stream) as book, zipfile.ZipFile(pruned := io.BytesIO(), "w") as copy:
         check_limit(sum(part.file_size for part in book.infolist()), MAX_BYTES, "bytes unpacked")
         for name in book.namelist():
-            content = book.read(name)
-            places = _CELL.findall(content) if re.match(r"xl/worksheets/.*xml$", name) else []
-            if places:
-                columns = {letters for letters, _ in places}
-                rank = {c: sum((n - 64) * 26**p for p, n in enumerate(c[::-1])) for c in columns}
-                at = np.array([(rank[letters], int(row)) for letters, row in places])
-                far = _far(at[:, 0], 50) | _far(at[:, 1], 1000)
-                if 0 < far.sum() < len(far) / 10:
-                    strays = [places[n] for n in np.flatnonzero(far)]
-                    found.set_aside(
-                        "cells far from the table", [(c + r).decode() for c, r in strays]
-                    )
-                    kept = iter(~far)
-                    content = _CELL.sub(lambda cell: cell[0] * int(next(kept)), content)  # noqa: B023
-                    at = at[~far]
-                check_limit(at.max(axis=0).prod(), MAX_CELLS, "cells")
-            copy.writestr(name, content)
+            content, is_sheet = book.read(name), re.match(r"xl/worksheets/.*xml$", name)
+            copy.writestr(name, _near_cells(content, found) if is_sheet else content)
     return io.BytesIO(pruned.getvalue())
+
+
+def _near_cells(sheet: bytes, found: Findings) -> bytes:
+    if not (places := _CELL.findall(sheet)):
+        return sheet
+    rank = cache(lambda letters: sum((n - 64) * 26**p for p, n in enumerate(letters[::-1])))
+    at = np.array([(rank(letters), int(row)) for letters, row in places])
+    far = _far(at[:, 0], 50) | _far(at[:, 1], 1000)
+    far &= far.mean() < 0.1
+    check_limit(at[~far].max(axis=0).prod(), MAX_CELLS, "cells")
+    strays = [b"".join(places[n]).decode() for n in np.flatnonzero(far)]
+    found.set_aside("cells far from the table", strays)
+    kept = iter(~far)
+    return _CELL.sub(lambda cell: cell[0] if next(kept) else b"", sheet) if strays else sheet
 
 
 def _far(places: np.ndarray, space: int) -> np.ndarray:
@@ -270,12 +268,9 @@ def _plain_types(
     """Columns that can mean only one thing are converted as they are parsed, which is faster."""
     number = re.compile(rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]\d+)?)?")
     full = [row for row in rows[:: len(rows) // 5 + 1] if len(row) == len(names)]
-    types = [pa.string()] * len(names)
+    types, ids = [pa.string()] * len(names), ("uniqueid", key(options.id_col or "id"))
     for at, sample in enumerate(zip(*full, strict=True)):
-        is_id = ID_NAME.fullmatch(names[at]) or key(names[at]) in (
-            "uniqueid",
-            key(options.id_col or "id"),
-        )
+        is_id = ID_NAME.fullmatch(names[at]) or key(names[at]) in ids
         if is_id or sample[0][:1].isalpha():
             types[at] = pa.dictionary(pa.int32(), pa.string())
         elif mark and all(map(number.fullmatch, sample)):
@@ -291,16 +286,13 @@ def _parse(data: pa.Buffer, sep: str, types: list[pa.DataType], mark: str) -> pa
         uneven[row.number - 1] = row.text
         return "skip"
 
-    table = pyarrow.csv.read_csv(
-        data,
-        pyarrow.csv.ReadOptions(  # threads would not know their rows' numbers
-            column_names=list(columns), use_threads=False, block_size=max(1 << 21, len(types) << 13)
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=keep
-        ),
-        pyarrow.csv.ConvertOptions(column_types=columns, decimal_point=mark),
-    )
+    # With one thread, since several would not know their rows' numbers.
+    reading = pyarrow.csv.ReadOptions(column_names=list(columns), use_threads=False)
+    reading.block_size = max(1 << 21, len(types) << 13)
+    parsing = pyarrow.csv.ParseOptions(delimiter=sep, invalid_row_handler=keep)
+    parsing.newlines_in_values, parsing.ignore_empty_lines = True, False
+    converting = pyarrow.csv.ConvertOptions(column_types=columns, decimal_point=mark)
+    table = pyarrow.csv.read_csv(data, reading, parsing, converting)
     if not uneven:
         return table
     writer = csv.writer(evened := io.StringIO(), delimiter=sep)
@@ -333,9 +325,8 @@ def _check_quotes(table: pa.Table, sep: str, start: int) -> None:
 def _find_header(top: Sequence[Sequence[object]], found: Findings) -> tuple[list[str], int]:
     """The names, blank where there is none, and the number of rows before the readings."""
     width = max(map(len, top))
-    rows = {
-        at: [*row, *[""] * (width - len(row))] for at, row in enumerate(top) if any(map(text, row))
-    }
+    padded = ([*row, *[""] * (width - len(row))] for row in top)
+    rows = {at: row for at, row in enumerate(padded) if any(map(text, row))}
     start = list(rows)[_first_reading(list(rows.values()))]
     above = {at: list(map(text, row)) for at, row in rows.items() if at < start}
     if not above:
@@ -345,7 +336,8 @@ def _find_header(top: Sequence[Sequence[object]], found: Findings) -> tuple[list
     def likeness_to_names(at: int) -> tuple[bool, bool, bool, int, int]:
         filled = [above[at][column] for column in used if above[at][column]]
         names = {name for name in filled if not _UNIT.fullmatch(name)}
-        all_words = "number" not in map(kind_of_cell, above[at][:_JUDGED_COLUMNS])
+        kinds = set(map(kind_of_cell, filled[:_JUDGED_COLUMNS]))
+        all_words = "number" not in kinds and kinds != {"blank"}
         return 2 * len(filled) > len(used), _names_the_time([*names]), all_words, len(names), at
 
     block = [at for at in above if all(later in above for later in range(at, max(above)))]
@@ -371,20 +363,15 @@ def _first_reading(rows: list[list[object]]) -> int:
     rows = [row[:_JUDGED_COLUMNS] + row[_JUDGED_COLUMNS:][-1:] for row in rows]
     usual = []
     for column in zip(*rows[len(rows) // 2 :][-30:], strict=True):
-        kind, few = (
-            cells.commonest_kind(column),
-            2 * sum(map(bool, map(text, column))) < len(column),
-        )
-        usual.append("text" if kind == "date" and few else kind)
+        kind, filled = cells.commonest_kind(column), sum(map(bool, map(text, column)))
+        usual.append("text" if kind == "date" and 2 * filled < len(column) else kind)
 
     def is_reading(at: int) -> bool:
         pairs = set(zip(usual, map(kind_of_cell, rows[at]), strict=True))
         if "date" in usual:
             return ("date", "date") in pairs
-        return ("number", "number") in pairs and not pairs & {
-            ("number", "text"),
-            ("number", "date"),
-        }
+        seen = {kind for expected, kind in pairs if expected == "number"}
+        return "number" in seen and not seen & {"text", "date"}
 
     def is_names(at: int) -> bool:
         kinds = {kind_of_cell(cell) for n, cell in enumerate(rows[at]) if usual[n] != "blank"}

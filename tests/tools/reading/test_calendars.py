@@ -54,7 +54,11 @@ CLOCKS = {
     "last weekdays": (spaced("BME"), "every month", (12,)),
     "first weekdays": (spaced("BMS"), "every month", (12,)),
     "quarter ends": (spaced("QE"), "every quarter", (4,)),
-    "thirtieths": (spaced("ME").map(lambda end: end.replace(day=min(end.day, 30))), "every month", (12,)),
+    "thirtieths": (
+        spaced("ME").map(lambda end: end.replace(day=min(end.day, 30))),
+        "every month",
+        (12,),
+    ),
     "half months": (spaced("SMS"), "twice a month", (2, 24)),
     "half months from the 16th": (spaced("SMS-16"), "twice a month", (2, 24)),
     "half months' ends": (spaced("SME"), "twice a month", (2, 24)),
@@ -102,7 +106,9 @@ def test_a_clock_is_found_and_continued(name):
 def test_a_series_times_do_not_depend_on_the_others(layout):
     naive = {n: one[0] for n, one in CLOCKS.items() if getattr(one[0], "tz", "steps") is None}
     series = {name: counting(times[:-12]) for name, times in naive.items()}
-    data = pd.concat(series, names=["unique_id", "ds"]) if layout == "long" else pd.DataFrame(series)
+    data = (
+        pd.concat(series, names=["unique_id", "ds"]) if layout == "long" else pd.DataFrame(series)
+    )
     panel = as_panel(data)
     assert len(panel.series) == len(naive)
     for one, (ahead, _) in zip(panel.series, panel.ahead(12), strict=True):
@@ -112,7 +118,7 @@ def test_a_series_times_do_not_depend_on_the_others(layout):
 @pytest.mark.parametrize(("before", "since"), [(5, 6), (5, 7), (6, 5), (7, 5), (7, 6), (6, 7)])
 @pytest.mark.parametrize("change", ["2022-04-04", "2023-09-04", "2023-12-04"])
 def test_the_coming_steps_follow_the_recent_pattern(before, since, change):
-    days = DAYS[DAYS.day_of_week < np.where(DAYS < change, before, since)]
+    days = DAYS[DAYS.day_of_week < np.where(change > DAYS, before, since)]
     assert list(only(sales(days, 100)).times) == list(days)
     assert coming(sales(days, 100), since + 1)[-since:] == [
         day for day in pd.date_range("2024-01-02", "2024-01-08") if day.day_of_week < since
@@ -193,7 +199,10 @@ def test_a_log_of_sales_is_summed_on_request(freq, unit):
     if (freq, unit) != ("h", "D"):
         panel = as_panel(log.iloc[:-1], freq=freq, duplicates="sum")
         summed = log.iloc[:-1].resample(freq).sum()
-        assert (list(panel.series[0].times), list(panel.series[0].values)) == (list(summed.index), list(summed))
+        assert (list(panel.series[0].times), list(panel.series[0].values)) == (
+            list(summed.index),
+            list(summed),
+        )
         assert read_series(log.iloc[:-1], freq=freq, duplicates="sum")["y"].tolist() == list(summed)
         later = pd.Series([7.0], [when[-1] + pd.Timedelta(days=40, minutes=7)], name="a")
         summed = pd.concat([log.iloc[:-1], later]).resample(freq).sum()
@@ -293,7 +302,7 @@ def test_offsets_in_a_file_keep_the_local_hour(tmp_path):
 def test_local_hours_with_no_zone():
     load = counting(BERLIN).tz_localize(None)
     (series,) = as_panel(load).series
-    assert "clocks went forward: set timezone" in as_panel(load).notes[-1]
+    assert "Set timezone to keep both" in as_panel(load).notes[-1]
     assert list(series.times[np.isnan(series.values)]) == [pd.Timestamp("2024-03-31 02:00")]
     assert series.values[series.times == "2024-10-27 02:00"] == load["2024-10-27 02:00"].mean()
     for given in (load, load[::-1]):
@@ -331,7 +340,9 @@ def test_a_series_ends_at_its_last_reading():
 @pytest.mark.parametrize("year", [9999, 1024])
 def test_a_stray_year_is_refused_at_once(times, year, tmp_path):
     stamps = [*map(str, times), f"{year}-01-01 00:00:00"]
-    both = pd.concat({"usual": counting(stamps[:-1]), "odd": counting(stamps)}, names=["unique_id", "ds"])
+    both = pd.concat(
+        {"usual": counting(stamps[:-1]), "odd": counting(stamps)}, names=["unique_id", "ds"]
+    )
     both.to_csv(tmp_path / "a.csv")
     started = time.process_time()
     panel = as_panel(tmp_path / "a.csv")
@@ -370,7 +381,16 @@ def test_a_stated_frequency_must_agree_with_the_times(times, freq, message):
 
 @pytest.mark.parametrize(
     ("times", "freq"),
-    [(HOURS, "H"), (HOURS, "60min"), (HOURS, "hourly"), (spaced("ME"), "M"), (TRADING, "B"), (spaced("YS"), "AS-JAN"), (spaced("SMS"), "SMS"), (spaced("15min"), "15T")],
+    [
+        (HOURS, "H"),
+        (HOURS, "60min"),
+        (HOURS, "hourly"),
+        (spaced("ME"), "M"),
+        (TRADING, "B"),
+        (spaced("YS"), "AS-JAN"),
+        (spaced("SMS"), "SMS"),
+        (spaced("15min"), "15T"),
+    ],
 )
 def test_a_frequency_that_agrees_changes_nothing(times, freq):
     assert only(counting(times), freq=freq).clock == only(counting(times)).clock

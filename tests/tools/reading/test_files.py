@@ -476,7 +476,7 @@ def test_dayfirst_settles_dates_that_could_be_either(saved):
             "'price'. Set target_col",
         ),
         (CSV, {"encoding": "ascii"}, "not text in ascii"),
-        (CSV, {"time_col": "west", "target_col": "west"}, "different columns"),
+        (CSV, {"time_col": "west", "target_col": "west"}, "named twice"),
         (CSV, {"timezone": "Europe/Berln"}, "Europe/Berlin"),
         (CSV, {"duplicates": "avg"}, "'first', 'last', 'mean', 'sum'"),
         (CSV, {"target": "west"}, "Did you mean 'target_col'"),
@@ -637,7 +637,11 @@ def test_years_and_weeks_are_iso_or_run_from_sunday(first_day):
 
 
 def test_a_statistics_offices_table(saved):
-    lines = ["unit,geo\\time\t2021-03 \t2021-02 \t2021-01 ", "NR,AA\t: \t5 e\t4 ", "NR,BB\t9 p\t: c\t7 "]
+    lines = [
+        "unit,geo\\time\t2021-03 \t2021-02 \t2021-01 ",
+        "NR,AA\t: \t5 e\t4 ",
+        "NR,BB\t9 p\t: c\t7 ",
+    ]
     frame = read_series(saved("\n".join(lines), "nights.tsv")).fillna(-1)
     assert frame["y"].tolist() == [4, 5, -1, 7, -1, 9]
 

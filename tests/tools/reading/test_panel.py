@@ -41,7 +41,11 @@ def counting(times):
 def assert_same(ours, theirs):
     assert (ours.categories, ours.skipped) == (theirs.categories, theirs.skipped)
     for one, other in zip(ours.series, theirs.series, strict=True):
-        assert (one.name, one.clock, list(one.times)) == (other.name, other.clock, list(other.times))
+        assert (one.name, one.clock, list(one.times)) == (
+            other.name,
+            other.clock,
+            list(other.times),
+        )
         np.testing.assert_array_equal(one.values, other.values)
         np.testing.assert_array_equal(one.covariates, other.covariates)
 
@@ -157,7 +161,9 @@ def test_covariates_ahead_come_from_plans_then_blank_rows_then_constants():
 
 
 def test_plans_are_matched_by_month_or_follow_on():
-    months = pd.DataFrame({"ds": pd.date_range("2020", periods=9, freq="ME"), "y": 1, "x": range(9)})
+    months = pd.DataFrame(
+        {"ds": pd.date_range("2020", periods=9, freq="ME"), "y": 1, "x": range(9)}
+    )
     plans = pd.DataFrame({"ds": ["2020-10", "2020-11"], "x": [5, 6]})
     for rows, plan in ((months, plans), (months[["y", "x"]], plans[["x"]])):
         assert as_panel(rows, covariates="x").ahead(2, plan)[0][1].tolist() == [[5], [6]]
