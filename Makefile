@@ -6,7 +6,7 @@ PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 needs = $(if $(filter $(VENV)/bin,$(BIN)),$(VENV)/has-$(1))
 TORCH = $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test lint paper reduced lab publish benchmark
+.PHONY: demo test lint paper reduced lab publish seal benchmark
 
 demo: $(call needs,test)
 	$(BIN)/whm run demo
@@ -30,6 +30,10 @@ lab: $(call needs,test)
 
 publish: $(call needs,test)
 	$(BIN)/python -m whm_tools.batch.publish outputs/paper outputs/reduced
+
+# After a change to a notebook or a parameter file that is meant for release.
+seal: $(call needs,test)
+	$(BIN)/python -m whm_tools.batch.publish --seal
 
 # `make benchmark ROWS="start library"` runs only some rows.
 benchmark: $(call needs,benchmarks)

@@ -17,6 +17,8 @@ from whm_tools.batch.shipped import NOTEBOOKS
 
 QUICK = "notebook: 03_confirmatory_suite\nmax_epochs: 1\npool_size: 20\n"
 TWO_HORIZONS = QUICK + "horizons: [12, 24]\n"
+FINISH = """from whm_tools.batch import Run
+Run(params).finish(Run(params).load())"""
 # Tests that run in the background inherit an order to ignore Ctrl-C.
 _WHM = """import signal, sys, whm_tools.batch.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -36,8 +38,8 @@ def start(home, *arguments, **options):
     )
 
 
-def papermill(home, *arguments):
-    command = ["papermill", NOTEBOOKS / "03_confirmatory_suite.ipynb", "out.ipynb", *arguments]
+def papermill(home, *arguments, notebook=NOTEBOOKS / "03_confirmatory_suite.ipynb"):
+    command = ["papermill", notebook, "out.ipynb", *arguments]
     return subprocess.run(
         [sys.executable, "-m", *command],
         cwd=home,
@@ -65,6 +67,13 @@ def write_notebook(home, name, *cells):
     notebook.cells = [*kept, *map(nbformat.v4.new_code_cell, cells)]
     (home / "notebooks").mkdir(exist_ok=True, parents=True)
     nbformat.write(notebook, home / f"notebooks/{name}.ipynb")
+
+
+def edit(path, old, new):
+    """Change a notebook or a parameter file, and save it."""
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
 
 
 def finish(process):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import hypothesis
 import pytest
 
+from whm_core.cache import use_cache
 from whm_core.data.catalog import BENCHMARKS
 from whm_core.data.download import local_file
 from whm_core.data.load import load_series, synthetic_series
@@ -19,6 +20,13 @@ def _own_cache_and_no_downloads(tmp_path_factory):
         patch.setenv("WHM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("WHM_OFFLINE", "1")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _cache_as_at_start():
+    """A run on a user's file switches it off for the whole process."""
+    yield
+    use_cache(True)
 
 
 @pytest.fixture(scope="session")

@@ -169,12 +169,12 @@ def _run(options: argparse.Namespace) -> int:
     if results == outputs_dir("reference").resolve():
         raise WhmError("Only `make publish` writes to outputs/reference. Choose another folder.")
 
-    from whm_core import cluster
+    from whm_core import workers
     from whm_tools.batch.runner import environment, run_jobs
 
-    with environment(WHM_SCHEDULER=options.scheduler or cluster.scheduler() or ""):
-        if cluster.scheduler():
-            cluster.connect().close()  # a wrong address stops the command before any work
+    with environment(WHM_SCHEDULER=options.scheduler or workers.scheduler() or ""):
+        if workers.scheduler():
+            workers.connect().close()  # a wrong address stops the command before any work
         skipped = [] if options.heavy else too_heavy(jobs, options.params)
         wanted = [job for job in jobs if job not in skipped]
         failures = run_jobs(wanted, results, keep_others=not options.output)
@@ -204,11 +204,9 @@ def _analyze(options: argparse.Namespace) -> int:
 
 
 def _print_rows(path: Path, layout: str, stream: Any) -> None:
-    from whm_tools.reading.cells import FORMULA
-
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = [layout.format_map(row) for row in csv.DictReader(file)]
-    lines = [re.sub(f"^'(?={FORMULA})", "", line) for line in lines]  # only a spreadsheet needs it
+    lines = [re.sub(r"^'(?=\W)", "", line) for line in lines]  # only a spreadsheet needs it
     if len(lines) > _PRINTED:
         lines[_PRINTED:] = [f"{len(lines) - _PRINTED} more are in {path.name}."]
     for line in lines:  # a name must not drive the terminal, nor one that it cannot spell stop us

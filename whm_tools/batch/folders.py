@@ -20,6 +20,7 @@ import filelock
 
 from whm_core.errors import WhmError
 from whm_core.files import written_whole
+from whm_tools.batch import shipped
 
 Record = dict[str, Any]
 
@@ -65,7 +66,7 @@ def read_record(folder: Path, name: str = RUN) -> Record:
         elif record["status"] not in ("finished", "failed"):
             raise ValueError
         elif record["format"] == 1:
-            record |= {"format": FORMAT, "files": _files_of_old_run(folder, record)}
+            record = _migrated(folder, record)
         if any(file.anchor or ".." in file.parts for file in map(PurePath, record["files"])):
             raise ValueError
     except (ValueError, KeyError, TypeError):
@@ -229,6 +230,13 @@ def _remove(folder: Path, name: str, keep: str | None = None) -> None:
 
 # Format 1 listed no tables or notebooks, and its reports kept no record. Their files are known by
 # name and by content, since a user's own may have one of those names.
+
+
+def _migrated(folder: Path, record: Record) -> Record:
+    """Format 1 also took whatever was saved in a notebook's first cell for the paper's settings."""
+    if shipped.was_steered(record.get("parameters", {}), record.get("shipped_as") or ""):
+        record = record | {"shipped_as": None}
+    return record | {"format": FORMAT, "files": _files_of_old_run(folder, record)}
 
 
 def _files_of_old_run(folder: Path, record: Record) -> list[str]:

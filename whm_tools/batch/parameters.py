@@ -1,6 +1,7 @@
 """Each notebook's parameters, checked. Their defaults are in the notebook's first cell."""
 
 import contextlib
+import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -126,11 +127,13 @@ class Parameters(pydantic.BaseModel, frozen=True, extra="allow", coerce_numbers_
         its paths may be relative to, if those are not the current folder and the workspace.
         """
         added, converted, faults = added or {}, {}, []
+        # An added name that is nearly one of these is a slip, which its default would hide.
+        unset = [name for name in cls.model_fields if name not in values]
         for name, value in values.items():
             if name in cls.model_fields:
                 converted[name] = value if name in cls.texts else _parse(name, value)
-            elif name not in added:
-                known = [*cls.model_fields, *added]
+            elif name not in added or difflib.get_close_matches(name, unset, cutoff=0.85):
+                known = unset if name in added else [*cls.model_fields, *added]
                 faults.append(f"There is no parameter {name!r}. {suggest(str(name), known)}")
             else:
                 kind = _LIKE.get(type(added[name]), Any)
@@ -183,12 +186,15 @@ class Parameters(pydantic.BaseModel, frozen=True, extra="allow", coerce_numbers_
     def is_same(self, record: Mapping[str, Any]) -> bool:
         """Whether a stored run is this one. It may be older than some of the parameters."""
         stored = record.get("parameters", {})
-        return all(
-            portable(stored[name]) == value
-            if name in self.paths and isinstance(stored.get(name), str)
-            else stored.get(name, value) == value
-            for name, value in self.identity().items()
-        )
+
+        def agrees(name: str, value: Any) -> bool:
+            if name in self.paths and isinstance(value, str) and isinstance(stored.get(name), str):
+                # Format 1 kept a whole path, with its links followed.
+                followed = str(Path(getattr(self, name)).resolve())
+                return portable(stored[name]) == value or stored[name] == followed
+            return stored.get(name, value) == value
+
+        return all(agrees(name, value) for name, value in self.identity().items())
 
     def own_files(self) -> list[str]:
         """The user's files that the run reads."""
@@ -312,7 +318,8 @@ class Experiment(Study, frozen=True):
     @property
     def task(self) -> dict[str, Any]:
         """Keywords for `make_tasks`."""
-        return self.model_dump(include={"lookback", "pool_size", "k", "protocol", "holdout"})
+        names = {"lookback", "pool_size", "k", "protocol", "holdout"}
+        return self.model_dump(include=names) | ({"cache": True} if self.cache else {})
 
 
 class WithGuides(Study, frozen=True):
@@ -458,8 +465,10 @@ class Pfrp(Experiment, WithGuides, frozen=True):
 
     @pydantic.model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        if not self.backbones and (self.ablations or self.rivals or not self.as_retriever):
-            raise ValueError("With no backbones, only as_retriever can be run.")
+        if not self.backbones and (self.ablations or {"pattern", "learned"} & {*self.rivals}):
+            raise ValueError("Ablations, and the rivals pattern and learned, need a backbone.")
+        if not (self.backbones or self.rivals or self.as_retriever):
+            raise ValueError("There is nothing to run: set backbones, rivals or as_retriever.")
         if "raft" in self.rivals and min(self.horizons) < 4:
             raise ValueError("RAFT takes means of 4 steps, so it needs horizons of at least 4.")
         return self

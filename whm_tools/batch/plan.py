@@ -1,5 +1,6 @@
 """From parameter files and overrides to a checked list of runs, before any work starts."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Job:
     notebook: Path
     parameters: Parameters
     overridden: tuple[str, ...] = ()
+    unheeded: tuple[str, ...] = ()  # values saved in a shipped notebook, which this run ignores
 
     @property
     def name(self) -> str:
@@ -56,28 +58,20 @@ class Job:
         return "its notebook's code was edited" if shipped.is_edited(self.notebook) else None
 
 
-def _first_cell(notebook: str, path: Path) -> dict[str, Any]:
-    """Each name in the `parameters` cell, with its value, or `...` if a user's own is computed."""
-    try:
+def _first_cell(path: Path) -> dict[str, Any]:
+    """Each name in the `parameters` cell, with its value, or `...` if that is computed."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
         cells = json.loads(path.read_bytes())["cells"]
         (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
         source = "".join(cell["source"])
-        names, values = shipped.assignments(source), shipped.plain_values(source)
-        if "notebook" in values and not BY_NOTEBOOK[notebook].model_fields.keys() & (
-            names.keys() - values.keys()
-        ):
-            return {name: values.get(name, ...) for name in names}
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise WhmError(
-        f"{path} must be a notebook with one cell tagged `parameters`, which gives each "
-        "parameter a plain value, such as [24, 48]."
-    )
+        if "notebook" in (values := shipped.plain_values(source)):
+            return dict.fromkeys(shipped.assignments(source), ...) | values
+    raise WhmError(f"{path} must be a notebook with one cell tagged `parameters`, in plain Python.")
 
 
 def defaults(notebook: str, path: Path | None = None) -> dict[str, Any]:
     """The plain values in a notebook's `parameters` cell."""
-    cell = _first_cell(notebook, path or notebook_path(notebook))
+    cell = _first_cell(path or notebook_path(notebook))
     return {name: value for name, value in cell.items() if value is not ...}
 
 
@@ -109,13 +103,15 @@ def plan(
     *,
     workers: int | None = None,
     find_notebook: Callable[[str, Path], Path] = notebook_path,
+    sealed: bool = True,
 ) -> list[Job]:
     """Jobs in notebook order. An override goes to each notebook that has such a parameter."""
     contents = {file: _read(file) for file in files}
     notebooks = {file: find_notebook(values["notebook"], file) for file, values in contents.items()}
-    cells = {file: _first_cell(contents[file]["notebook"], notebooks[file]) for file in files}
-    kinds = {file: BY_NOTEBOOK[values["notebook"]] for file, values in contents.items()}
-    known = {file: [*cells[file], *kinds[file].model_fields] for file in files}
+    known = {
+        file: [*_first_cell(path), *BY_NOTEBOOK[path.stem].model_fields]
+        for file, path in notebooks.items()
+    }
     for name in overrides:
         check_choice("parameter", name, [name for names in known.values() for name in names])
     if workers is not None:
@@ -126,19 +122,34 @@ def plan(
             raise WhmError(f"Two parameter files are named {file.stem}, and would share a folder.")
         if "output_dir" in values or "output_dir" in overrides:
             raise WhmError("`whm run` sets output_dir itself. Use --output to choose the folder.")
-        notebook = notebooks[file]
-        declared = defaults(values["notebook"], notebook)
         changes = {name: value for name, value in overrides.items() if name in known[file]}
-        # A path is relative to where it was written.
-        homes = dict.fromkeys(declared, (notebook.parent, notebook.parent.parent))
-        homes |= dict.fromkeys(values, (file.parent, Path.cwd()))
-        homes |= dict.fromkeys(changes, (Path.cwd(), shipped.workspace()))
         try:
-            checked = kinds[file].check(declared | values | changes, cells[file], homes)
+            jobs[file.stem] = _job(file, notebooks[file], values, changes, sealed)
         except WhmError as error:
             raise WhmError(f"{file.name}: {error}") from None
-        jobs[file.stem] = Job(file, notebook, checked, tuple(changes))
     return sorted(jobs.values(), key=lambda job: job.parameters.notebook)
+
+
+def _job(
+    file: Path, notebook: Path, values: dict[str, Any], changes: dict[str, Any], sealed: bool
+) -> Job:
+    """A shipped file means what it did when it was sealed, whatever JupyterLab has saved since."""
+    kind, saved = BY_NOTEBOOK[notebook.stem], _first_cell(notebook)
+    sealed = sealed and notebook.parent == NOTEBOOKS and shipped.is_sealed(file)
+    cell = saved | shipped.seal()["defaults"][notebook.stem] if sealed else saved
+    given = cell | values | changes
+    if computed := [name for name in kind.model_fields if given.get(name) is ...]:
+        raise WhmError(
+            f"{notebook} must give {computed[0]} a plain value, such as 3 or [24, 48], unless the "
+            "parameter file sets it."
+        )
+    # A path is relative to where it was written.
+    homes = dict.fromkeys(cell, (notebook.parent, notebook.parent.parent))
+    homes |= dict.fromkeys(values, (file.parent, Path.cwd()))
+    homes |= dict.fromkeys(changes, (Path.cwd(), shipped.workspace()))
+    checked = kind.check({n: v for n, v in given.items() if v is not ...}, cell, homes)
+    unheeded = (n for n in saved if saved[n] != cell[n] and n not in (*values, *changes))
+    return Job(file, notebook, checked, tuple(changes), tuple(unheeded))
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -167,7 +178,9 @@ def too_heavy(jobs: Iterable[Job], arguments: Iterable[str]) -> list[Job]:
     return [] if torch.cuda.is_available() else heavy
 
 
-def shipped_jobs(tier: str) -> list[Job]:
-    """Whatever copies a user has."""
+def shipped_jobs(tier: str, *, sealed: bool = True) -> list[Job]:
+    """Whatever copies a user has. Unless `sealed`, with the notebooks' present defaults."""
     files = sorted((PARAMS / tier).glob("*.yaml"))
-    return plan(files, {}, find_notebook=lambda name, file: NOTEBOOKS / f"{name}.ipynb")
+    return plan(
+        files, {}, find_notebook=lambda name, file: NOTEBOOKS / f"{name}.ipynb", sealed=sealed
+    )

@@ -11,7 +11,8 @@ from PIL import Image
 from whm_core.errors import WhmError
 from whm_core.files import written_whole
 from whm_tools.batch import folders, shipped
-from whm_tools.batch.plan import shipped_jobs
+from whm_tools.batch.parameters import YourData
+from whm_tools.batch.plan import defaults, shipped_jobs
 from whm_tools.batch.runner import build_report
 
 _LEFT_BEHIND = ("scores.parquet", "notebook.ipynb", "notebook.html")  # large, and not in the report
@@ -19,19 +20,26 @@ _LEFT_BEHIND = ("scores.parquet", "notebook.ipynb", "notebook.html")  # large, a
 
 def current_seal() -> dict[str, dict[str, Any]]:
     """Of the notebooks and parameter files as they are now."""
-    notebooks = sorted(shipped.NOTEBOOKS.glob("*.ipynb"))
+    notebooks = {path.stem: path for path in sorted(shipped.NOTEBOOKS.glob("*.ipynb"))}
+    analysis = json.loads(notebooks[YourData.declared_in].read_bytes())["cells"]
     return {
-        "code": {path.stem: shipped.code_digests(shipped.code_cells(path)) for path in notebooks},
+        "code": {n: shipped.code_digests(shipped.code_cells(p)) for n, p in notebooks.items()},
+        "defaults": {name: defaults(name, path) for name, path in notebooks.items()},
         "settings": {
             f"{tier}/{job.name}": job.parameters.recorded()
             for tier in shipped.TIERS
-            for job in shipped_jobs(tier)
+            for job in shipped_jobs(tier, sealed=False)
+        },
+        "analysis": {
+            str(number): [cell["cell_type"], "".join(cell["source"])]
+            for number, cell in enumerate(analysis)
+            if "parameters" not in cell["metadata"].get("tags", ())
         },
     }
 
 
 def write_seal() -> None:
-    """A line for each notebook and file, so that a diff shows which of them changed."""
+    """A line for each entry, so that a diff shows which of them changed."""
     parts = []
     for part, entries in current_seal().items():
         lines = (f"  {json.dumps(name)}: {json.dumps(entry)}" for name, entry in entries.items())

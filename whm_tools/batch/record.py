@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import hashlib
 import io
@@ -12,7 +11,7 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from importlib import metadata
@@ -25,7 +24,7 @@ from IPython import get_ipython
 from IPython.display import HTML, Image
 
 import whm_core
-from whm_core import cache, cluster
+from whm_core import cache, workers
 from whm_core.data.load import load_series
 from whm_core.data.series import Series, as_series
 from whm_tools.batch import folders, shipped
@@ -38,8 +37,6 @@ if TYPE_CHECKING:
     from whm_core.data.prices.market import Market
 
 _PROJECT = "which-histories-matter"
-_private_cache = contextlib.ExitStack()  # a kernel has one at most
-atexit.register(_private_cache.close)
 
 
 def render(figure: Figure) -> dict[str, bytes]:
@@ -67,10 +64,7 @@ class Run:
         self.folder = self._choose_folder()
         if not self._draft:
             parameters.check_folder(self.folder, names)
-        _private_cache.close()
-        self._shared_cache = cache.cache_dir()
-        if parameters.is_private:
-            _private_cache.enter_context(cache.empty_cache())
+        cache.use_cache(not parameters.is_private)
 
     def _choose_folder(self) -> Path:
         given = self._parameters
@@ -92,10 +86,14 @@ class Run:
         name = name if path.suffix else f"{name} (file)"  # so that it is never a benchmark's
         return as_series(whm_core.read_series(path, **given.reading), name)
 
-    def caching(self, dataset: str) -> contextlib.AbstractContextManager:
-        """In this block a benchmark has the lasting cache, though the run has a user's file too."""
-        is_file = Path(dataset).is_absolute()
-        return contextlib.nullcontext() if is_file else cache.cache_in(self._shared_cache)
+    @contextlib.contextmanager
+    def caching(self, dataset: str) -> Iterator[None]:
+        """In this block a benchmark is cached, though the run has a user's file too."""
+        earlier = cache.use_cache(not (self._parameters.is_private and Path(dataset).is_absolute()))
+        try:
+            yield
+        finally:
+            cache.use_cache(earlier)
 
     def figure(self, name: str, figure: Figure, caption: str) -> Image:
         """Keep a figure for the run's folder and the report, and show it."""
@@ -199,7 +197,7 @@ def hardware() -> dict[str, Any]:
         "machine": platform.machine(),
         "cores": joblib.cpu_count(),
     }
-    if cluster.scheduler():
+    if workers.scheduler():
         found["units_ran_on"] = "a Dask cluster"
     if torch := sys.modules.get("torch"):
         from whm_core.training import Hardware, processor_features

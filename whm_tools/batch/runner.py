@@ -11,12 +11,21 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import nbformat
+import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
+
 from whm_core.errors import WhmError
 from whm_tools.batch import folders, shipped
-from whm_tools.batch.parameters import YourData
+from whm_tools.batch.parameters import Parameters, YourData
 from whm_tools.batch.plan import Job
 
-logging.getLogger("papermill").addHandler(logging.NullHandler())  # a failure is reported once
+# These would log a traceback for a failure, or for Ctrl-C, which the command reports itself.
+for _library in ("papermill", "asyncio"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 _EXECUTED, _PAGE = "notebook.ipynb", "notebook.html"
 
 
@@ -24,6 +33,13 @@ class NotebookFailed(Exception):
     def __init__(self, notebook: str, cell: int, kind: str, message: str) -> None:
         super().__init__(f"cell {cell} of {notebook}.ipynb: {kind}: {message}")
         self.cell, self.kind, self.message = cell, kind, message
+
+
+class _ThisEnvironment(AsyncKernelManager):
+    """A kernel that is registered as "python3" may belong to another environment."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
 
 def run_jobs(jobs: Sequence[Job], results: Path, *, keep_others: bool = False) -> list[str]:
@@ -42,6 +58,9 @@ def run_jobs(jobs: Sequence[Job], results: Path, *, keep_others: bool = False) -
     failures = []
     for number, job in enumerate(jobs, start=1):
         _say(f"[{number}/{len(jobs)}] {job.name}")
+        if job.unheeded:
+            names = ", ".join(job.unheeded)
+            _say(f"It takes the released {names}, and not what is saved in {job.notebook.name}.")
         if reason := job.why_not_judged():
             _say(f"It will not be judged against the paper: {reason}.")
         started = time.perf_counter()
@@ -68,7 +87,7 @@ def _run_job(job: Job, place: Callable[[], Path]) -> Path:
     with folders.drafting(place) as draft:
         folder = draft.parent
         try:
-            record = _execute_run(job.notebook, job.parameters.model_dump(), draft)
+            record = _execute_run(_opened(job.notebook), job.parameters, draft)
         except NotebookFailed as failure:
             folders.remove_report(folder.parent)
             _keep_failure(failure, draft / _EXECUTED, folders.failure_folder(folder))
@@ -96,24 +115,24 @@ def build_report(results: Path, notebook: Path | None = None) -> None:
     # Reports take turns, so that the last to be written has read the latest runs.
     with folders.locked(results, ".whm-reporting"), tempfile.TemporaryDirectory() as scratch:
         folders.remove_report(results)
-        execute(notebook, {"output_dir": str(results)}, Path(scratch, _EXECUTED))
+        values = {"notebook": notebook.stem, "output_dir": str(results)}
+        _execute(_opened(notebook), values, Path(scratch, _EXECUTED))
 
 
 def analyze(parameters: YourData, output: Path | None) -> Path:
-    """Run the shipped notebook on these parameters alone, and return the folder of results."""
+    """Run the sealed notebook on these parameters alone, and return the folder of results."""
 
     def place() -> Path:
         usual = shipped.outputs_dir(parameters.folder_name)
         return output or folders.own_folder(usual, parameters.identity(), parameters.is_same)
 
     parameters.check_folder(place(), [_EXECUTED])
-    notebook = shipped.NOTEBOOKS / f"{parameters.notebook}.ipynb"
     _say(f"Analysing {shipped.portable(parameters.file or '')}")
-    if shipped.is_edited(notebook):
-        _say(f"The code of {notebook} was edited, and runs as it is now.")
+    if shipped.is_edited(saved := shipped.notebook_path(parameters.notebook)):
+        _say(f"It runs the released notebook, without the edits in {shipped.portable(saved)}.")
     with folders.drafting(place) as draft:
         try:
-            record = _execute_run(notebook, parameters.model_dump(), draft, keep_defaults=False)
+            record = _execute_run(_sealed_analysis(), parameters, draft)
         except NotebookFailed as failure:
             is_plain = failure.kind in ("WhmError", "DataUnavailable")
             message = failure.message if is_plain else f"The analysis failed, at {failure}"
@@ -122,60 +141,53 @@ def analyze(parameters: YourData, output: Path | None) -> Path:
     return draft.parent
 
 
-def _execute_run(
-    notebook: Path, parameters: dict[str, Any], draft: Path, *, keep_defaults: bool = True
-) -> folders.Record:
+def _opened(path: Path) -> NotebookNode:
+    if path.parent != shipped.NOTEBOOKS:
+        _say(f"Using your copy, {path}")
+    return nbformat.read(path, 4)
+
+
+def _sealed_analysis() -> NotebookNode:
+    new = {"code": nbformat.v4.new_code_cell, "markdown": nbformat.v4.new_markdown_cell}
+    cells = [new[kind](source) for kind, source in shipped.seal()["analysis"].values()]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+
+
+def _execute_run(notebook: NotebookNode, parameters: Parameters, draft: Path) -> folders.Record:
     """The executed notebook names its real folder, so that it can be opened and run again."""
     with environment(**{folders.DRAFT_VARIABLE: str(draft)}):
-        parameters = parameters | {"output_dir": str(draft.parent)}
-        execute(notebook, parameters, draft / _EXECUTED, keep_defaults=keep_defaults)
+        values = parameters.model_dump() | {"output_dir": str(draft.parent)}
+        _execute(notebook, values, draft / _EXECUTED)
     if not (draft / folders.RUN).exists():
-        raise NotebookFailed(notebook.stem, 0, "NoResult", "run.finish was not called")
+        raise NotebookFailed(parameters.notebook, 0, "NoResult", "run.finish was not called")
     return folders.read_record(draft)
 
 
-def execute(
-    source: Path, parameters: dict[str, Any], target: Path, *, keep_defaults: bool = True
-) -> None:
+def _execute(notebook: NotebookNode, parameters: dict[str, Any], target: Path) -> None:
     """Run a notebook in a fresh kernel, and save it at `target`, even if it fails."""
-    import nbformat
-    import papermill
-    from jupyter_client import AsyncKernelManager
-    from jupyter_client.kernelspec import KernelSpecManager
-    from nbclient.exceptions import DeadKernelError
-
-    class ThisEnvironment(AsyncKernelManager):
-        """A kernel that is registered as "python3" may belong to another environment."""
-
-        def __init__(self, **options: Any) -> None:
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-
-    if source.parent != shipped.NOTEBOOKS:
-        _say(f"Using your copy, {source}")
-    notebook = nbformat.read(source, 4)
-    for cell in notebook.cells:
-        if not keep_defaults and "parameters" in cell.metadata.get("tags", ()):
-            cell.source = ""
+    name = parameters["notebook"]
     # After a kill, the pool's tidying process would report what it removed as leaks.
     filters = filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"])
     try:
-        with environment(PYTHONWARNINGS=",".join(filters)):
+        progress = "terminal" if sys.stderr.isatty() else "log"
+        with environment(PYTHONWARNINGS=",".join(filters), WHM_PROGRESS=progress):
             papermill.execute_notebook(
                 notebook,
                 str(target).replace("{", "{{").replace("}", "}}"),  # papermill formats it
                 parameters,
                 kernel_name="python3",
-                kernel_manager_class=ThisEnvironment,
+                kernel_manager_class=_ThisEnvironment,
                 extra_arguments=["--log-level=CRITICAL"],
                 progress_bar=False,
                 stderr_file=sys.stderr,  # so the notebook's progress bars show live
             )
     except papermill.PapermillExecutionError as error:
-        raise NotebookFailed(source.stem, error.exec_count, error.ename, error.evalue) from None
+        raise NotebookFailed(name, error.exec_count, error.ename, error.evalue) from None
     except DeadKernelError:
         last = max(cell.get("execution_count") or 0 for cell in nbformat.read(target, 4).cells)
         reason = "it may have run out of memory"
-        raise NotebookFailed(source.stem, last, "DeadKernel", reason) from None
+        raise NotebookFailed(name, last, "DeadKernel", reason) from None
 
 
 @contextlib.contextmanager
@@ -208,8 +220,6 @@ def _is_progress(output: Any) -> bool:
 
 def _write_html(executed: Path, title: str) -> None:
     """An executed notebook as a page, without its progress bars."""
-    import nbformat
-
     notebook = nbformat.read(executed, 4)
     for cell in notebook.cells:
         if "outputs" in cell:

@@ -1,7 +1,12 @@
 """Where the notebooks and parameter files are, a user's copies of them, and their seal.
 
 In a checkout, the shipped notebooks are the very ones that JupyterLab saves. So what was released
-is kept apart, in `seal.json`: each parameter file's full settings, and a digest of each code cell.
+is kept apart, in `seal.json`, which `make seal` writes:
+
+- "code": a digest of each code cell of each notebook
+- "defaults": the values in each notebook's first cell
+- "settings": all the values of each parameter file, which is named as "tier/name"
+- "analysis": the cells that `whm analyze` runs
 """
 
 import ast
@@ -14,6 +19,8 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from whm_core.files import written_whole
 
@@ -109,8 +116,8 @@ def code_digests(cells: Iterable[str]) -> list[str]:
     """Of each cell that does more than give the parameters plain values."""
 
     def sets_parameters(cell: str) -> bool:
-        values = plain_values(cell)
-        return (is_injected(cell) or "notebook" in values) and len(values) == len(statements(cell))
+        lines = [plain_values(ast.unparse(statement)) for statement in statements(cell)]
+        return bool(lines) and all(lines) and (is_injected(cell) or "notebook" in assignments(cell))
 
     code = (cell.strip() for cell in cells if cell.strip() and not sets_parameters(cell))
     return [hashlib.sha256(cell.encode()).hexdigest()[:12] for cell in code]
@@ -118,12 +125,19 @@ def code_digests(cells: Iterable[str]) -> list[str]:
 
 @functools.cache
 def seal() -> dict[str, dict[str, Any]]:
-    """The "code" of each notebook, and the "settings" of each parameter file, as "tier/name"."""
     return json.loads(SEAL.read_bytes())
 
 
+def is_sealed(file: Path) -> bool:
+    """Whether a parameter file is one of those that were shipped, and not a copy."""
+    name = f"{file.parent.name}/{file.stem}"
+    return file.resolve().parent.parent == PARAMS.resolve() and name in seal()["settings"]
+
+
 def is_edited(notebook: Path) -> bool:
-    return code_digests(code_cells(notebook)) != seal()["code"][notebook.stem]
+    with contextlib.suppress(ValueError, KeyError, TypeError):  # it may be no notebook any more
+        return code_digests(code_cells(notebook)) != seal()["code"][notebook.stem]
+    return True
 
 
 def ran_as_sealed(notebook: str, history: Iterable[str]) -> bool:
@@ -139,6 +153,14 @@ def departures(settings: Mapping[str, Any], file: str) -> list[str]:
     sealed = seal()["settings"][file]
     fixed = (name for name in sealed if name not in (*NO_EFFECT, "horizons"))
     return [name for name in fixed if settings.get(name) != sealed[name]]
+
+
+def was_steered(settings: Mapping[str, Any], file: str) -> bool:
+    """Whether a run of a shipped file took other defaults from its notebook than the sealed."""
+    if file not in seal()["settings"]:
+        return False
+    own = yaml.safe_load((PARAMS / f"{file}.yaml").read_bytes())
+    return any(name in settings and name not in own for name in departures(settings, file))
 
 
 def shipped_as(settings: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """`whm analyze`, as a user runs it."""
 
+import os
 import re
 import shlex
 
@@ -10,11 +11,11 @@ from commands import contents, finish, record, start
 
 from whm_core import AnalogForecaster
 from whm_tools.batch.cli import main
+from whm_tools.batch.parameters import YourData
 from whm_tools.batch.plan import defaults
 from whm_tools.batch.shipped import ROOT
-from whm_tools.batch.your_data import YourData
 from whm_tools.forecasting.export import csv_bytes
-from whm_tools.reading.flags import with_flags
+from whm_tools.reading.options import HELP
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = ["=HYPERLINK(1)", "<script>alert(1)</script>", r"../$\frac{$ 店"]
@@ -116,27 +117,19 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch):
     assert "No two share an outcome" in page  # since 120 days are few
 
 
-@pytest.mark.parametrize(
-    ("message", "flagged"),
-    [
-        (
-            "Set target_col; or, if split wrongly, sep.",
-            "Set --target-col; or, if split wrongly, --sep.",
-        ),
-        ("Set na_values=[-999, 9999] to", "Set --na-values -999 9999 to"),
-        ("set time_col, dayfirst or sep.", "set --time-col, --dayfirst or --sep."),
-        ("Set dayfirst to true or false.", "Set --dayfirst or --no-dayfirst."),
-        ("freq='15m' means", "--freq '15m' means"),
-        (
-            "The series' names are in 'a id_col b'. Set id_col.",
-            "The series' names are in 'a id_col b'. Set --id-col.",
-        ),
-        ("There is no sheet 'x' in /as_of/id_col.xlsx", None),
-        ("its covariates are needed", None),
-    ],
-)
-def test_messages_name_flags_and_leave_other_words(message, flagged):
-    assert with_flags(message) == (flagged or message)
+def test_the_commands_defaults_are_those_that_the_notebook_shows():
+    shown = defaults("09_your_data")
+    assert shown.keys() == YourData.model_fields.keys()
+    needed = {name: shown[name] for name in ("notebook", "horizon")}
+    assert YourData.check(needed) == YourData.check(shown)
+
+
+def test_every_parameter_and_reading_option_has_a_flag(capsys):
+    with pytest.raises(SystemExit):
+        main(["analyze", "--help"])
+    flags = {flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", capsys.readouterr().out)}
+    others = {"notebook", "file", "output_dir", "reading", "diagnose"}
+    assert flags >= {*HELP, *YourData.model_fields} - others
 
 
 @pytest.mark.parametrize(
@@ -148,7 +141,7 @@ def test_messages_name_flags_and_leave_other_words(message, flagged):
         (["forecast.csv", "--duplicates", "lst"], "whm: There is no rule for duplicates 'lst'"),
         (["forecast.csv", "--sep", "::"], "whm: --sep must be one character"),
         (["forecast.csv", "--real-values", "x"], "whm: --real-values must be numbers"),
-        (["forecast.csv", "--output", "."], "holds a forecast.csv that no run wrote"),
+        (["forecast.csv", "--output", "."], "forecast.csv is in the way"),
     ],
 )
 def test_a_mistake_is_one_message_before_any_work(
@@ -159,6 +152,7 @@ def test_a_mistake_is_one_message_before_any_work(
     assert main(["analyze", "--horizon", "3", *arguments]) == 2
     assert message in capsys.readouterr().err
     assert contents(tmp_path) == {"forecast.csv": b"mine"}
+    assert "WHM_FLAGS" not in os.environ
 
 
 def test_only_text_that_a_spreadsheet_would_run_is_marked():
@@ -171,5 +165,8 @@ def test_only_text_that_a_spreadsheet_would_run_is_marked():
     ("file", "name"),
     [("sales.2023.csv", "sales_2023"), ("a.b/sales.csv.GZ", "sales"), ("01.02.xlsx", "01_02")],
 )
-def test_a_folder_is_named_for_all_of_a_files_stem(file, name):
-    assert YourData.check(defaults("09_your_data") | {"file": file}).dataset == name
+def test_a_folder_is_named_for_all_of_a_files_stem(file, name, tmp_path):
+    (path := tmp_path / file).parent.mkdir(exist_ok=True)
+    path.touch()
+    given = YourData.check(defaults("09_your_data") | {"file": str(path)})
+    assert given.folder_name == f"analysis_{name}"

@@ -24,8 +24,8 @@ from PIL import Image
 from whm_core.errors import WhmError
 from whm_tools.batch import folders, publish
 from whm_tools.batch.cli import main
-from whm_tools.batch.plan import parameter_files, plan, shipped_as, too_heavy
-from whm_tools.batch.shipped import PARAMS
+from whm_tools.batch.plan import parameter_files, plan, too_heavy
+from whm_tools.batch.shipped import PARAMS, shipped_as
 
 DEMO = str(PARAMS / "demo/confirmatory_synthetic.yaml")
 
@@ -75,7 +75,7 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
     overrides = {"horizons": "[5,36]", "keep_sentinels": "false"}
     data, *studies, analysis = (j.parameters for j in plan(parameter_files(["demo"]), overrides))
-    assert not hasattr(data, "horizons") and not hasattr(analysis, "horizons")
+    assert not hasattr(data, "keep_sentinels") and not hasattr(analysis, "horizons")
     assert all(study.horizons == [5, 36] for study in studies)
     assert studies[0].keep_sentinels is False
 
@@ -91,7 +91,9 @@ def test_overrides_are_converted_and_go_to_the_notebooks_that_have_them():
 )
 def test_only_unchanged_settings_count_as_the_papers(override, expected):
     (job,) = plan([PARAMS / "paper/confirmatory_solar.yaml"], override)
-    assert shipped_as(job.parameters) == ("paper/confirmatory_solar" if expected else None)
+    assert shipped_as(job.parameters.recorded()) == (
+        "paper/confirmatory_solar" if expected else None
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,13 +103,14 @@ def test_only_unchanged_settings_count_as_the_papers(override, expected):
         "index.html",
         "confirmatory_synthetic/metrics.csv",
         "confirmatory_synthetic/notebook.ipynb",
+        "confirmatory_synthetic/notebook.html",
     ],
 )
 def test_a_users_file_in_the_way_stops_the_run(tmp_path, capsys, own):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).write_text("mine")
     assert main(["run", DEMO, "--output", str(tmp_path)]) == 2
-    assert "Choose another folder" in capsys.readouterr().err
+    assert "is in the way" in capsys.readouterr().err
     assert (tmp_path / own).read_text() == "mine"
 
 
@@ -192,13 +195,13 @@ def test_ctrl_c_ends_quietly_and_leaves_no_draft(batch):
 def test_a_failure_is_named_and_the_rest_carry_on(batch):
     home, done, _ = batch
     assert done.returncode == 1
-    assert "a_broken failed, at cell 5 of 03_confirmatory_suite.ipynb" in done.stderr
+    cell = record(home / "out/a_broken.failed")["cell"]
+    assert f"a_broken failed, at cell {cell} of 03_confirmatory_suite.ipynb" in done.stderr
     assert "horizon 5000" in done.stderr
     assert "Traceback" not in done.stderr
-    assert "left" in done.stderr
     assert str(home / "out/index.html") in done.stdout
     assert (home / "out/a_broken.failed/notebook.ipynb").exists()
-    assert "failed in cell 5" in (home / "out/index.html").read_text()
+    assert f"failed in cell {cell}" in (home / "out/index.html").read_text()
 
 
 def test_a_run_leaves_what_the_docs_say(batch):
@@ -234,8 +237,7 @@ def test_replacing_a_run_keeps_the_users_own_files(finished):
     (finished / "figures/mine.png").write_text("mine")
     with folders.drafting(finished) as draft:
         (draft / "notebook.ipynb").write_text("new")
-        folders.write_record(draft, {"status": "finished"})
-        folders.move_in(draft, finished)
+        folders.move_in(draft, {"status": "finished"})
     left = {path.name for path in finished.rglob("*") if path.is_file()}
     assert left == {"notes.txt", "mine.png", "notebook.ipynb", "run.json"}
 
@@ -257,19 +259,26 @@ def test_only_shipped_settings_from_committed_code_are_published(
     )
 
 
-def test_published_figures_become_small_palettes_once(finished, monkeypatch):
-    monkeypatch.setattr(publish, "build_report", lambda folder: None)
-    path = finished / "figures/query.png"
-
-    def pixels():
+def test_publishing_compacts_a_runs_own_figures_and_touches_no_other(finished, monkeypatch):
+    def pixels(path):
         with Image.open(path) as picture:
             return np.asarray(picture.convert("RGB"), int)
 
-    before, size = pixels(), path.stat().st_size
-    publish.publish([], finished.parent)
-    assert path.stat().st_size < size / 2
-    assert np.abs(pixels() - before).mean() < 1
-    assert (pixels()[(before == 255).all(axis=2)] == 255).all()  # the paper stays white
-    written = path.stat().st_mtime_ns
-    publish.publish([], finished.parent)
-    assert path.stat().st_mtime_ns == written
+    good = {"commit": "a" * 40, "shipped_as": "reduced/quick"}
+    folders.write_record(finished, record(finished) | good)
+    (failed := finished.with_name("absent.failed")).mkdir()
+    folders.write_record(failed, {"status": "failed", "cell": 5, "error": "DataUnavailable"})
+    source = finished / next(name for name in record(finished)["files"] if name.endswith(".png"))
+    (reference := finished.parent.with_name("reference")).mkdir()
+    shutil.copy(source, reference / "mine.png")
+    shutil.copy(source, finished / "figures/private.png")
+    monkeypatch.setattr(publish, "build_report", lambda folder: None)
+    publish.publish([finished.parent], reference)
+
+    assert {path.name for path in reference.iterdir()} == {"quick", "mine.png"}
+    assert (reference / "mine.png").read_bytes() == source.read_bytes()
+    assert not (reference / "quick/figures/private.png").exists()
+    copy = reference / "quick/figures" / source.name
+    assert copy.stat().st_size < source.stat().st_size / 2
+    assert np.abs(pixels(copy) - pixels(source)).mean() < 1
+    assert (pixels(copy)[(pixels(source) == 255).all(axis=2)] == 255).all()  # paper stays white

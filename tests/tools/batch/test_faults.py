@@ -1,5 +1,6 @@
 """Kills, full disks and other runs, at the moments when a run's folder is written."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -7,20 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
-from commands import contents, finish, full_disk, record, start, wait_for, write_notebook
+from commands import FINISH, contents, finish, full_disk, record, start, wait_for, write_notebook
 from matplotlib.figure import Figure
 
 from whm_core.data.download import data_dirs, download_dir
 from whm_core.errors import WhmError
-from whm_tools.batch import folders, report_pages
+from whm_tools.batch import folders
 from whm_tools.batch.cli import main
-from whm_tools.batch.locks import locked
+from whm_tools.batch.folders import locked
 from whm_tools.batch.parameters import Data
 from whm_tools.batch.record import Run
-
-FINISH = """from whm_tools.batch.record import Run
-from whm_core.data.synthetic import synthetic_series
-Run(params).finish(synthetic_series(rows=900))"""
 
 
 class Killed(BaseException):
@@ -32,8 +29,7 @@ def write_run(folder, text, *names):
         (draft / "figures").mkdir()
         for name in (*names, f"figures/{text}.png", "figures/both.png"):
             (draft / name).write_text(text)
-        folders.write_record(draft, {"status": text, "figures": {text: "", "both": ""}})
-        folders.move_in(draft, folder)
+        folders.move_in(draft, {"status": "finished", "age": text})
 
 
 def kill_at(step, patch):
@@ -76,13 +72,27 @@ def test_a_kill_at_any_step_leaves_the_old_run_or_the_new_one_whole(tmp_path, ne
         except Killed:
             pass
         if (folder / "run.json").exists():
-            assert visible(folder) == whole[record(folder)["status"]]
+            assert visible(folder) == whole[record(folder)["age"]]
         next_comer(folder)
-        outcomes.append(record(folder)["status"])
+        outcomes.append(record(folder)["age"])
         assert visible(folder) == whole[outcomes[-1]]
         write_run(folder, "new", "metrics.csv")
         assert contents(folder) == whole["new"]
     assert outcomes[0] == "old" and outcomes.count("new") > 10
+
+
+def test_a_kill_while_a_report_is_written_blocks_no_later_one(tmp_path):
+    for step in itertools.count():
+        folders.write_report(tmp_path, {"index.md": b"old", "tables/old.csv": b"old"})
+        (tmp_path / "tables/mine.csv").write_text("mine")
+        assert contents(tmp_path).keys() == {
+            *("index.md", "tables/old.csv", "tables/mine.csv", folders.REPORT)
+        }
+        with contextlib.suppress(Killed), pytest.MonkeyPatch.context() as patch:
+            kill_at(step, patch)
+            folders.write_report(tmp_path, {"index.md": b"new", "tables/new.csv": b"new"})
+            break
+    assert step > 5
 
 
 def test_a_full_disk_at_a_notebooks_end_keeps_the_earlier_run(tmp_path, series):
@@ -113,7 +123,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.yaml").write_text("notebook: 01_data")
     write_run(tmp_path / "out/data", "finished", "metrics.csv")
-    (tmp_path / "out/index.html").write_text(report_pages.REPORT_TITLE)
+    folders.write_report(tmp_path / "out", {"index.html": b"old"})
     write_notebook(tmp_path, "10_report")
     return tmp_path
 
@@ -142,12 +152,13 @@ def test_a_notebook_that_ends_without_a_result_has_failed(home, cell, error):
     assert not (home / "out/index.html").exists()
 
 
-def test_two_runs_into_one_folder_take_turns(home):
+@pytest.mark.parametrize("output", [("--output", "out"), ()], ids=["chosen", "default"])
+def test_two_runs_into_one_folder_take_turns(home, output):
     hold = """import pathlib, time
 pathlib.Path(f"began {params.dataset}").touch()
 while not pathlib.Path("go").exists(): time.sleep(0.02)"""
     write_notebook(home, "01_data", hold, FINISH)
-    arguments = "run", "data.yaml", "--output", "out", "-p", "dataset"
+    arguments = "run", "data.yaml", *output, "-p", "dataset"
     first = start(home, *arguments, "synthetic")
     try:
         wait_for((home / "began synthetic").exists, first)
@@ -157,8 +168,10 @@ while not pathlib.Path("go").exists(): time.sleep(0.02)"""
     finally:
         (home / "go").touch()
     assert [finish(running).returncode for running in (first, second)] == [0, 0]
-    assert record(home / "out/data")["parameters"]["dataset"] == "synthetic_walk"
-    assert contents(home / "out/data").keys() == {"notebook.ipynb", "notebook.html", "run.json"}
+    runs = folders.run_folders(home / ("out" if output else "outputs/custom"))
+    kept = [record(folder)["parameters"]["dataset"] for folder in runs]
+    assert kept == (["synthetic_walk"] if output else ["synthetic", "synthetic_walk"])
+    assert contents(runs[0]).keys() == {"notebook.ipynb", "notebook.html", "run.json"}
 
 
 @pytest.mark.parametrize("read_only", [".", "data", "data/ETT"])
@@ -179,6 +192,6 @@ def test_a_runs_further_files_go_with_it_and_never_replace_a_users(tmp_path, ser
     assert contents(tmp_path).keys() == {"a.csv", "run.json"}
     (tmp_path / "b.csv").write_text("mine")
     before = contents(tmp_path)
-    with pytest.raises(WhmError, match=r"b\.csv that no run wrote"):
+    with pytest.raises(WhmError, match=r"b\.csv is in the way"):
         run.finish(series, files={"a.csv": b"newer", "b.csv": b"newer"})
     assert contents(tmp_path) == before
