@@ -164,7 +164,7 @@ def test_only_an_edit_to_a_stages_own_code_discards_it(
 def test_training_does_not_hang_on_addresses_or_published_figures(stage):
     modules = fingerprint.source_code(stage)
     assert "whm_core.training" in modules
-    assert not {"whm_core.data.catalog", "whm_tools.studies.published"} & modules.keys()
+    assert not {"whm_core.data.catalog", "whm_tools.studies.tables"} & modules.keys()
 
 
 _RELOADING = """

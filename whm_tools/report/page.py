@@ -1,158 +1,214 @@
-"""One document, written as self-contained HTML and as Markdown."""
+"""One document, written as self-contained HTML and as Markdown, with its tables and figures."""
 
 import base64
 import io
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
 import pandas as pd
-from IPython.display import Image
+from IPython.display import Image, Markdown
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from PIL import Image as Pixels
 
+from whm_tools.batch.folders import write_report
 from whm_tools.batch.record import render
-from whm_tools.batch.report_pages import REPORT_TITLE, check_report_free
-from whm_tools.studies.display import formatted
+from whm_tools.studies.display import bullets, csv_bytes, flattened, formatted, latex
+
+REPORT_TITLE = "Which Histories Matter? A report"
 
 
 @dataclass(frozen=True)
-class Link:
+class Cell:
+    """Text that the page makes a link, a link's target, or highlights by a claim's status."""
+
     text: str
-    target: str
+    link: str | None = None
+    anchor: str | None = None
+    status: str | None = None
 
     def __str__(self) -> str:
         return self.text
 
 
 @dataclass
-class _Section:
+class _Block:
     title: str
-    html: list[Markup] = field(default_factory=list)
-    markdown: list[str] = field(default_factory=list)
+    caption: str
+    exports: dict[str, str]  # the path of each kind of file
+    content: pd.DataFrame | bytes  # a table, or a PNG
+    folded: bool
+    marks: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+
+@dataclass
+class _Section:
+    findings: list[str] = field(default_factory=list)
+    blocks: dict[str, _Block] = field(default_factory=dict)
 
 
 class Page:
-    """Blocks are added in reading order. All text is escaped, and empty sections are left out."""
+    """Nothing reaches the disk until `write`. All text is escaped, and what is empty is left out.
 
-    def __init__(self, folder: Path, summary: str) -> None:
-        check_report_free(folder)
-        self._folder, self._summary = folder, summary
-        self._sections: list[_Section] = []
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, ""), autoescape=True
-        )
-        self._template = environment.get_template("page.html.jinja")
-        for exports in ("tables", "figures"):
-            (folder / exports).mkdir(parents=True, exist_ok=True)
+    Adding a table, a figure or findings again replaces them, so a notebook's cell can be rerun.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sections: dict[str, _Section] = {}
+        self._current = _Section()
+        self._pictures: dict[str, bytes] = {}
+        self.tables: dict[str, pd.DataFrame] = {}
 
     def section(self, title: str) -> None:
-        self._sections.append(_Section(title))
+        """Begin a section, or go back to one."""
+        self._current = self._sections.setdefault(title, _Section())
+
+    def findings(self, *sentences: str | None) -> Markdown | None:
+        """Open the current section with those sentences that there are, and show them."""
+        self._current.findings = [sentence for sentence in sentences if sentence]
+        text = bullets(*map(_markdown, self._current.findings))
+        return Markdown(text) if text else None
 
     def table(
-        self, name: str, title: str, caption: str, table: pd.DataFrame
-    ) -> pd.DataFrame | None:
-        """Add a table, export it as CSV and LaTeX, and return it as text to be shown."""
-        exports = {"CSV": f"tables/{name}.csv", "LaTeX": f"tables/{name}.tex"}
-        if table.empty:
-            for path in exports.values():
-                (self._folder / path).unlink(missing_ok=True)
-            return None
-        text, has_index = formatted(table), any(table.index.names)
-        flat = _flatten(table, has_index)
-        flat.to_csv(self._folder / exports["CSV"], index=False, float_format="%.6g")
-        (self._folder / exports["LaTeX"]).write_text(_latex(text, has_index), encoding="utf-8")
-
-        cells = text.mask(table.map(lambda cell: isinstance(cell, Link)), table)
-        grid = cells.map(_html_cell).rename(index=escape, columns=escape)
-        html = grid.to_html(index=has_index, escape=False, border=0, justify="left", classes=name)
-        rows = _flatten(cells, has_index)
-        lines = [
-            map(_markdown, rows.columns),
-            ["---"] * rows.shape[1],
-            *rows.map(_markdown).to_numpy(),
-        ]
-        markdown = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        self._add(title, caption, exports, Markup(f'<div class="scroll">{html}</div>'), markdown)
-        return text
-
-    def figure(self, name: str, title: str, caption: str, figure: Figure) -> Image:
-        """Add a figure that belongs to the report itself."""
-        files = render(figure)
-        for extension, content in files.items():
-            (self._folder / "figures" / f"{name}.{extension}").write_bytes(content)
-        self.stored_figure(f"figures/{name}", title, caption)
-        return Image(files["png"], alt=caption)
-
-    def stored_figure(self, stem: str, title: str, caption: str, *, folded: bool = False) -> None:
-        """Add a figure from its path in the folder, without the extension."""
-        exports = {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}
-        small = io.BytesIO()
-        with Pixels.open(self._folder / exports["PNG"]) as stored:
-            picture = stored.convert("RGB")  # a palette would be resized without smoothing
-        picture.thumbnail((700, 700), Pixels.Resampling.LANCZOS)  # the PNG is a click away
-        picture.save(small, "WEBP", quality=50)
-        data = base64.b64encode(small.getvalue()).decode()
-        html = Markup('<img alt="{}" src="data:image/webp;base64,{}">').format(caption, data)
-        markdown = f"![{_markdown(title)}]({quote(exports['PNG'])})"
-        self._add(title, caption, exports, html, markdown, folded)
-
-    def _add(
         self,
+        name: str,
+        table: pd.DataFrame,
         title: str,
         caption: str,
-        exports: dict[str, str],
-        html: Markup,
-        markdown: str,
+        *,
         folded: bool = False,
+        marks: Mapping[tuple[int, int], str] | None = None,
     ) -> None:
-        links = [Link(kind, quote(path)) for kind, path in exports.items()]
-        note = Markup("<p>{} {}</p>").format(caption, Markup(" · ").join(map(_html_cell, links)))
-        prose = f"{_markdown(caption)} {' · '.join(map(_markdown, links))}\n\n{markdown}"
-        section = self._sections[-1]
-        if folded:
-            summary = Markup("<details><summary>{}</summary>").format(title)
-            section.html.append(summary + note + html + Markup("</details>"))
-            section.markdown.append(f"{summary}\n\n{prose}\n\n</details>")
-        else:
-            section.html.append(Markup("<h3>{}</h3>").format(title) + note + html)
-            section.markdown.append(f"### {_markdown(title)}\n\n{prose}")
+        """`marks` gives a status to each (row, column) position that is to be highlighted."""
+        self.tables[name] = table
+        if not table.empty:
+            exports = {"CSV": f"tables/{name}.csv", "LaTeX": f"tables/{name}.tex"}
+            self._current.blocks[name] = _Block(title, caption, exports, table, folded, marks or {})
 
-    def write(self) -> None:
-        sections = [section for section in self._sections if section.html]
-        parts = [f"# {_markdown(REPORT_TITLE)}", _markdown(self._summary)]
-        for section in sections:
-            parts += [f"## {_markdown(section.title)}", *section.markdown]
-        (self._folder / "index.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
-        html = self._template.render(title=REPORT_TITLE, summary=self._summary, sections=sections)
-        (self._folder / "index.html").write_text(html, encoding="utf-8")
+    def show(self, name: str) -> pd.DataFrame | None:
+        return None if self.tables[name].empty else formatted(self.tables[name])
+
+    def figure(self, name: str, title: str, caption: str, figure: Figure) -> Image:
+        """Open the current section with a figure of the report's own, and show it."""
+        files = render(figure)
+        self._pictures |= {f"figures/{name}.{kind}": content for kind, content in files.items()}
+        stem, blocks = f"figures/{name}", self._current.blocks
+        block = _figure(stem, title, caption, files["png"], folded=False)
+        self._current.blocks = {stem: block} | blocks | {stem: block}
+        return Image(files["png"], alt=caption)
+
+    def stored_figure(self, stem: str, title: str, caption: str) -> None:
+        """Add a run's figure from its path in the folder, without the extension."""
+        png = (self._folder / f"{stem}.png").read_bytes()
+        self._current.blocks[stem] = _figure(stem, title, caption, png, folded=True)
+
+    def write(self, summary: str) -> None:
+        files, html = dict(self._pictures), {}
+        markdown = [f"# {_markdown(REPORT_TITLE)}", _markdown(summary)]
+        blocks = (block for section in self._sections.values() for block in section.blocks.values())
+        count = sum(isinstance(block.content, bytes) for block in blocks)
+        side = round(700 * (60 / max(count, 60)) ** 0.5)  # so that many figures take no more room
+        for title, section in self._sections.items():
+            if not section.blocks:
+                continue
+            parts = [_laid_out(name, block, side) for name, block in section.blocks.items()]
+            html[title] = section.findings, [part for part, _ in parts]
+            markdown += [f"## {_markdown(title)}", bullets(*map(_markdown, section.findings))]
+            markdown += [part for _, part in parts]
+            for block in section.blocks.values():
+                if isinstance(block.content, pd.DataFrame):
+                    files[block.exports["CSV"]] = csv_bytes(flattened(block.content), digits=6)
+                    files[block.exports["LaTeX"]] = latex(block.content).encode()
+        pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+        template = pages.get_template("page.html.jinja")
+        files["index.html"] = template.render(
+            title=REPORT_TITLE, summary=summary, sections=html
+        ).encode()
+        files["index.md"] = ("\n\n".join(filter(None, markdown)) + "\n").encode()
+        write_report(self._folder, files)
 
 
-def _flatten(table: pd.DataFrame, has_index: bool) -> pd.DataFrame:
-    names = [", ".join(name) if isinstance(name, tuple) else name for name in table.columns]
-    return table.set_axis(names, axis=1).reset_index(drop=not has_index)
+def _figure(stem: str, title: str, caption: str, png: bytes, *, folded: bool) -> _Block:
+    return _Block(title, caption, {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}, png, folded)
 
 
-def _latex(text: pd.DataFrame, has_index: bool) -> str:
-    styled = text.style.format(escape="latex").format_index(escape="latex", axis=1)
-    styled = styled.format_index(escape="latex") if has_index else styled.hide()
-    latex = styled.to_latex(hrules=True, multicol_align="c", sparse_index=False)
-    symbols = {"<": "$<$", "×": r"$\times$", "−": "$-$", "–": "--", "†": r"\dag{}", "‡": r"\ddag{}"}
-    return latex.translate(str.maketrans(symbols))
+def _laid_out(name: str, block: _Block, side: int) -> tuple[Markup, str]:
+    """A block as HTML and as Markdown. A folded figure is shrunk to `side` pixels."""
+    if isinstance(block.content, pd.DataFrame):
+        html, markdown = _grid(name, block.content, block.marks)
+    else:
+        picture = '<img alt="{}" src="data:image/webp;base64,{}">'
+        html = Markup(picture).format(
+            block.caption, _embedded(block.content, side if block.folded else None)
+        )
+        markdown = f"![{_markdown(block.title)}]({quote(block.exports['PNG'])})"
+    links = [Cell(kind, link=quote(path)) for kind, path in block.exports.items()]
+    caption = Cell(block.caption, anchor=name)
+    html = (
+        Markup("<p>{} {}</p>").format(_html(caption), Markup(" · ").join(map(_html, links))) + html
+    )
+    markdown = f"{_markdown(caption)} {' · '.join(map(_markdown, links))}\n\n{markdown}"
+    if block.folded:
+        start = Markup("<details><summary>{}</summary>").format(block.title)
+        return start + html + Markup("</details>"), f"{start}\n\n{markdown}\n\n</details>"
+    heading = Markup("<h3>{}</h3>").format(block.title)
+    return heading + html, f"### {_markdown(block.title)}\n\n{markdown}"
 
 
-def _html_cell(cell: object) -> str:
-    if isinstance(cell, Link):
-        return Markup('<a href="{}">{}</a>').format(cell.target, cell.text)
-    if status := re.match("(reproduced|differs|holds|not run)( on the .* run)?$", str(cell)):
-        return Markup('<span class="status {}">{}</span>').format(status[1].split()[0], cell)
-    return escape(cell)
+def _grid(
+    name: str, table: pd.DataFrame, marks: Mapping[tuple[int, int], str]
+) -> tuple[Markup, str]:
+    cells = formatted(table).astype(object)
+    cells = cells.mask(table.map(lambda cell: isinstance(cell, Cell)), table)
+    for place, status in marks.items():
+        cells.iat[place] = Cell(cells.iat[place], status=status)
+    html = (
+        cells.map(_html)
+        .rename(index=escape, columns=escape)
+        .to_html(index=any(table.index.names), escape=False, border=0, justify="left")
+    )
+    rows = flattened(cells)
+    lines = [map(_markdown, rows.columns), ["---"] * rows.shape[1], *rows.map(_markdown).to_numpy()]
+    compact = Markup("".join(map(str.strip, html.splitlines())))
+    return (
+        Markup('<div class="scroll" data-table="{}">{}</div>').format(name, compact),
+        "\n".join(f"| {' | '.join(line)} |" for line in lines),
+    )
+
+
+def _embedded(png: bytes, side: int | None) -> str:
+    with Pixels.open(io.BytesIO(png)) as stored:
+        picture = stored.convert("RGB")  # a palette would be resized without smoothing
+    if side:
+        picture.thumbnail((side, side), Pixels.Resampling.LANCZOS)  # the PNG is a click away
+    picture.save(small := io.BytesIO(), "WEBP", quality=50 if side else 80)
+    return base64.b64encode(small.getvalue()).decode()
+
+
+def _html(cell: object) -> Markup:
+    text = escape(cell)
+    if not isinstance(cell, Cell):
+        return text
+    if cell.link:
+        text = Markup('<a href="{}">{}</a>').format(cell.link, text)
+    if cell.status:
+        text = Markup('<mark title="{}">{}</mark>').format(cell.status, text)
+    return _anchor(cell) + text
 
 
 def _markdown(cell: object) -> str:
-    if isinstance(cell, Link):
-        return f"[{_markdown(cell.text)}]({cell.target})"
-    return re.sub(r"[\\`*\[\]<>|$&~]|\b_|_\b", r"\\\g<0>", " ".join(str(cell).split()))
+    text = re.sub(r"[\\`*\[\]<>|$&~]|\b_|_\b", r"\\\g<0>", " ".join(str(cell).split()))
+    if not isinstance(cell, Cell):
+        return text
+    if cell.link:
+        text = f"[{text}]({cell.link})"
+    return str(_anchor(cell)) + (f"**{text}**" if cell.status else text)
+
+
+def _anchor(cell: Cell) -> Markup:
+    return Markup('<a id="{}"></a>').format(cell.anchor) if cell.anchor else Markup()

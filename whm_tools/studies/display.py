@@ -1,12 +1,13 @@
 """Result tables and comparisons as text for people."""
 
+import re
 from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from whm_core.evaluation.comparisons import select
-from whm_core.evaluation.regimes import diagnose_regimes
+from whm_core.evaluation.comparisons import diagnose_regimes, select
+from whm_tools.reading.cells import FORMULA
 from whm_tools.studies.names import label
 
 _LATEX = str.maketrans(
@@ -53,6 +54,23 @@ def flattened(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(names, axis=1).reset_index(drop=not any(table.index.names))
 
 
+def csv_bytes(table: pd.DataFrame, digits: int = 12) -> bytes:
+    """A spreadsheet would run a name such as "=A1" as a formula, so an apostrophe goes before it.
+
+    The byte order mark is what makes Excel read the file as UTF-8.
+    """
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
+
+    texts = [name for name in table if table[name].dtype.kind == "O"]
+    safe = table.assign(**{name: table[name].map(as_text) for name in texts})
+    text = safe.rename(columns=as_text).to_csv(
+        index=False, float_format=f"%.{digits}g", lineterminator="\n"
+    )
+    return text.encode("utf-8-sig")
+
+
 def latex(table: pd.DataFrame, decimals: int | Mapping[Hashable, int] = 4) -> str:
     """A `tabular` for the booktabs package, in which all text stays text."""
 
@@ -86,6 +104,7 @@ def regime_sentence(comparisons: pd.DataFrame, scheme: str) -> str:
     caution = " A random walk is candidate-global too, so this is no sign of predictability."
     return (
         f"By the {scheme} test, the regime of {row['dataset']} is **{row['regime']}**."
+        + " That rests on one seed, which cannot be resampled." * bool(row["one_seed"])
         + caution * (row["regime"] == "candidate-global")
     )
 

@@ -38,6 +38,7 @@ _LABELS = {
     "raft": "RAFT",
     "pfrp_encoder": "PFRP's encoder",
     "yours": "Your rule",
+    "query_blind": "Null (never reads the query)",
 }
 METRIC_LABELS = {
     "analog_mse": "AnalogFutureMSE",
@@ -64,6 +65,7 @@ METRIC_LABELS = {
     "fit_seconds": "fit (s)",
     "parameters_mib": "parameters (MiB)",
     "step_ms": "ms a step",
+    "build_seconds": "time to build (s)",
 }
 METRIC_DECIMALS = {
     "analog_mse_seed_cv_percent": 2,
@@ -74,6 +76,10 @@ METRIC_DECIMALS = {
     "fit_seconds": 1,
     "parameters_mib": 2,
     "step_ms": 2,
+    "build_seconds": 0,
+    "shrinkage_factor": 3,
+    "fusion_weight": 3,
+    "leaking_share": 3,
 }
 
 # What PFRP's ablations change, by the ending of their variants.

@@ -7,8 +7,13 @@ import numpy as np
 import pandas as pd
 
 from whm_core.evaluation.bootstrap import holm
-from whm_core.evaluation.comparisons import select
-from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
+from whm_core.evaluation.comparisons import (
+    CANDIDATE_PAIR,
+    DRAW,
+    QUERY_PAIR,
+    diagnose_regimes,
+    select,
+)
 from whm_core.evaluation.summary import full_names
 from whm_tools.studies.display import with_decimals
 from whm_tools.studies.names import (
@@ -28,18 +33,36 @@ Pair = tuple[str, str]  # a baseline, and the method that is set against it
 def read_table(path: Path) -> pd.DataFrame:
     """A result table. An empty variant is a name, and a horizon may be "mean"."""
     names = ["dataset", "horizon", "baseline", "method", "variant", "metric"]
-    return pd.read_csv(path, dtype=dict.fromkeys(names, str), keep_default_na=False)
+    text = dict.fromkeys(names, str)
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])  # "NA" is a name
+    return table.fillna({"variant": ""})
+
+
+_PUBLISHED = read_table(Path(__file__).with_name("published.csv"))
 
 
 def published() -> pd.DataFrame:
     """The papers' own figures. They are joined to results for display, and never feed a run."""
-    return read_table(Path(__file__).with_name("published.csv"))
+    return _PUBLISHED.copy()
+
+
+def without_draws(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are not of the fresh synthetic series on which the diagnosis is tested."""
+    return table[~table["dataset"].str.contains(DRAW)]
+
+
+def on_the_papers_data(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the papers' data sets, or all the rows if there are none of those."""
+    theirs = table["dataset"].isin(published()["dataset"])
+    return table[theirs] if theirs.any() else table
 
 
 def values(metrics: pd.DataFrame, name: str, metric: str = "analog_mse") -> pd.Series:
     """One method's metric, for each data set and horizon."""
-    rows = metrics[metrics["metric"] == metric]
-    return rows[full_names(rows) == name].astype({"horizon": str}).set_index(TASK)["value"]
+    method, _, variant = name.partition("/")
+    rows = metrics[metrics["method"] == method]
+    rows = rows[(rows["variant"] == variant) & (rows["metric"] == metric)]
+    return rows["value"].set_axis(pd.MultiIndex.from_frame(rows[TASK].astype(str)))
 
 
 def gain(metrics: pd.DataFrame, pair: Pair, metric: str = "analog_mse") -> pd.Series:
@@ -57,6 +80,47 @@ def pair_rows(
 ) -> pd.DataFrame:
     rows = select(comparisons, baseline=pair[0], method=pair[1], scheme=scheme, metric=metric)
     return rows[rows["horizon"] != "mean"].set_index(TASK)
+
+
+def gains_of_means(metrics: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons, with each "mean" as the gain in the mean error, which PFRP's paper reports.
+
+    `compare` gives the mean of the horizons' gains. Here the interval is that of the mean
+    difference, as a share of the baseline's error. A "mean" that `metrics` lacks is dropped.
+    """
+    means = metrics[metrics["horizon"] == "mean"]
+    errors = means.assign(name=full_names(means)).set_index(["dataset", "name", "metric"])["value"]
+    is_mean = comparisons["horizon"] == "mean"
+    rows = comparisons[is_mean]
+    baseline, method = (
+        errors.reindex(pd.MultiIndex.from_frame(rows[["dataset", side, "metric"]])).to_numpy()
+        for side in ("baseline", "method")
+    )
+    rows = rows.assign(
+        gain_percent=100 * (1 - method / baseline),
+        gain_low=100 * rows["low"] / baseline,
+        gain_high=np.minimum(100 * rows["high"] / baseline, 100),  # no error is below zero
+    )
+    return pd.concat([comparisons[~is_mean], rows.dropna(subset="gain_percent")])
+
+
+def paired_gains(
+    comparisons: pd.DataFrame, pairs: Iterable[Pair], scheme: str, metric: str = "analog_mse"
+) -> pd.DataFrame:
+    """A row for each pair and task: the gain, its 95% interval, and any published gain."""
+    paper, parts = published(), {}
+    for pair in pairs:
+        rows = select(comparisons, baseline=pair[0], method=pair[1], scheme=scheme, metric=metric)
+        rows = rows.set_index(TASK)[list(GAINS)].rename(columns=GAINS)
+        rows["paper's gain %"] = gain(paper, pair, metric).reindex(rows.index)
+        parts[pair_label(pair)] = rows
+    table = pd.concat(parts, names=["comparison"]) if parts else pd.DataFrame()
+    return with_decimals(table.dropna(axis=1, how="all"), others=1)
+
+
+def best_first(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Tasks keep their order, and within one the least comes first."""
+    return table.iloc[np.lexsort([table[column], table.groupby(TASK, sort=False).ngroup()])]
 
 
 def leaderboard(
@@ -87,11 +151,23 @@ def leaderboard(
         tests = select(comparisons, scheme=scheme, metric=measures[0], **{side: fixed})
         tests = tests.set_index([*TASK, row]).reindex(table.index)
         table = table.assign(**{heading: tests[part] for part, heading in GAINS.items()})
-    table = table.iloc[np.lexsort([first, first.groupby(TASK, sort=False).ngroup()])]
+    table = best_first(table, metric_label(measures[0]))
     places: dict[Hashable, int] = dict.fromkeys(GAINS.values(), 1)
     places |= {metric_label(m): METRIC_DECIMALS.get(m, decimals) for m in measures}
     return with_decimals(
         table.rename(index=label, level="method").dropna(axis=1, how="all"), places
+    )
+
+
+def ranked(board: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One metric's rows of a `leaderboard.csv`, with the best method of each task first."""
+    gains = GAINS | {f"null_{part}": f"{name} over the null" for part, name in GAINS.items()}
+    rows = board[board["metric"] == metric].drop(columns="metric").set_index([*TASK, "method"])
+    order = sorted(rows, key=lambda name: (name != "value", name not in gains))
+    table = best_first(rows[order], "value").dropna(axis=1, how="all")
+    table = table.rename(columns={"value": metric_label(metric)} | gains)
+    return with_decimals(
+        table.rename(index=label, level="method"), dict.fromkeys(gains.values(), 1)
     )
 
 
@@ -133,10 +209,10 @@ def beside_paper(
             places[heading] = METRIC_DECIMALS.get(metric, 4)
         for pair in gains:
             table[gain_label(pair)], places[gain_label(pair)] = gain(source, pair), 1
-        first = values(source, only_with) if only_with else next(iter(table.values()))
-        rows = first.index if source is metrics else source.set_index(TASK).index.unique()
         return with_decimals(pd.DataFrame(table, rows), places)
 
+    first = (columns[0], "analog_mse") if isinstance(columns[0], str) else columns[0]
+    rows = (values(metrics, only_with) if only_with else values(metrics, *first)).index
     return side_by_side(build, metrics)
 
 
@@ -161,7 +237,10 @@ SIMILARITY_PAIRS = (
     ("pattern", "pattern_context"),
 )
 ABLATION = ("pattern", "pattern_context", "shuffled", "learned")
-TARGETS = ("pattern/cross_local", "pattern/cross_floored", "pattern")
+TARGETS = (
+    *("pattern/cross_local", "pattern/cross_floored", "pattern"),
+    *("learned/cross_floored", "shuffled/cross_floored"),
+)
 FIRST_STUDY = tuple(
     f"{name}/cross_local" for name in ("pattern", "handcrafted", "learned", "shuffled")
 )
@@ -173,6 +252,12 @@ CROSS_PAIRS = (
     ("pattern/cross_local", "learned/cross_local"),
     ("pattern/cross_fixed", "learned/cross_fixed"),
     ("learned/cross_fixed", "learned"),
+)
+MECHANISM_PAIRS = (
+    *CROSS_PAIRS,
+    *((f"{rival}/cross_floored", "learned/cross_floored") for rival in ("pattern", "shuffled")),
+    *((rival, "learned/deconfounded") for rival in ("shuffled/deconfounded", "pattern", "learned")),
+    *((r, "prior_residual") for r in ("pattern", "prior_residual/shuffled", "learned", "prior")),
 )
 GRID = ("cross_local", "cross_fixed", "same_local", "")
 
@@ -274,6 +359,7 @@ def regime_table(comparisons: pd.DataFrame) -> pd.DataFrame:
     rules = {
         ("Regime", "paper's rule"): paper["regime"],
         ("Regime", "robust rule"): robust["regime"],
+        ("Regime", "rests on one seed"): robust["one_seed"],
     }
     return with_decimals(pd.DataFrame(columns | rules), others=1)
 
@@ -281,7 +367,8 @@ def regime_table(comparisons: pd.DataFrame) -> pd.DataFrame:
 def robustness(comparisons: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame:
     """Which stricter tests each result survives that the paper's bootstrap calls significant.
 
-    Holm's family is every task of every pair, significant or not.
+    Holm's family is every task of every pair, significant or not. If Learned had one seed, the
+    tests that resample seeds are blank.
     """
 
     def rows(scheme: str) -> pd.DataFrame:
@@ -295,7 +382,11 @@ def robustness(comparisons: pd.DataFrame, pairs: Sequence[Pair]) -> pd.DataFrame
         "Holm": pd.Series(holm(paper["p_value"].to_numpy()), paper.index),
         "all three": pd.Series(holm(robust["p_value"].to_numpy()), robust.index),
     }
-    table = pd.DataFrame({"gain %": paper["gain_percent"]} | survives)
+    table = pd.DataFrame(survives).astype("boolean")
+    no_seeds = ~robust["seeds_resampled"].astype(bool)
+    table.loc[no_seeds, "seeds resampled"] = pd.NA
+    table.loc[no_seeds & (robust["method"] == "learned"), "all three"] = pd.NA
+    table.insert(0, "gain %", paper["gain_percent"])
     return with_decimals(table[paper["low"] > 0], others=1)
 
 

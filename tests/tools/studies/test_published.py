@@ -6,8 +6,7 @@ from whm_core.evaluation.summary import summarise
 from whm_core.retrieval.rules import stationarity
 from whm_core.studies.experiment import evaluate, make_tasks
 from whm_core.studies.methods import paper_methods
-from whm_tools.studies.published import published
-from whm_tools.studies.tables import values
+from whm_tools.studies.tables import published, values
 
 
 def ours_and_published(real, dataset, names, **settings):

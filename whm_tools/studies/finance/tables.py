@@ -7,14 +7,13 @@ import pandas as pd
 from whm_core.evaluation.summary import full_names
 from whm_core.protocol.task import Task
 from whm_core.studies.experiment import queries_fingerprint
+from whm_tools.studies import tables
 from whm_tools.studies.display import with_decimals
-from whm_tools.studies.names import label, pair_label
+from whm_tools.studies.names import label
 from whm_tools.studies.tables import (
-    GAINS,
     TASK,
     leaderboard,
     names_with,
-    pair_rows,
     side_by_side,
     values,
 )
@@ -60,9 +59,8 @@ def table_9(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def paired_gains(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
-    parts = {pair_label(p): pair_rows(comparisons, p, scheme, "forecast_mse") for p in PAIRS}
-    table = pd.concat(parts, names=["comparison"])[list(GAINS)]
-    return with_decimals(table.rename(columns=GAINS), others=1)
+    each = comparisons[comparisons["horizon"] != "mean"]
+    return tables.paired_gains(each, PAIRS, scheme, "forecast_mse")
 
 
 def table_10(metrics: pd.DataFrame) -> pd.DataFrame:
