@@ -19,9 +19,9 @@ from whm_tools.studies.pfrp import tables as pfrp
 FIRST_PAPER = "02_mechanism_study", "03_confirmatory_suite", "04_alternative_similarities"
 FINANCE, PFRP, GUIDED = "05_finance_case_study", "06_pfrp_comparison", "07_guided_retrieval"
 _LEADERBOARD = (
-    "Lower is better. Settings were chosen on validation, and each method was tested once. The "
-    "first gain is over Pattern, and the second over a null that never reads the query. Each has a "
-    "paired 95% interval. None of this is judged against a paper."
+    "These are scores on the {holdout} queries, and lower is better. Any settings were chosen on "
+    "validation. The first gain is over Pattern, and the second over a null that never reads the "
+    "query. Each has a paired 95% interval. None of this is judged against a paper."
 )
 
 Tables = dict[str, pd.DataFrame]
@@ -54,9 +54,10 @@ def lay_out(results: Results, claims: Sequence[Claim]) -> Page:
     for run in results.runs:
         if "leaderboard.csv" in run.record["files"]:
             board, name = tables.read_table(run.folder / "leaderboard.csv"), run.folder.name
+            caption = _LEADERBOARD.format(holdout=run.record["parameters"]["holdout"])
             for metric in board["metric"].unique():
                 title = f"{name}: {metric_label(metric)}"
-                page.table(f"{name}_{metric}", tables.ranked(board, metric), title, _LEADERBOARD)
+                page.table(f"{name}_{metric}", tables.ranked(board, metric), title, caption)
     page.section("Figures of each run")
     for run in results.runs:
         for name, caption in run.record["figures"].items():

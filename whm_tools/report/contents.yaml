@@ -22,7 +22,10 @@ Main results:
     title: "Tables 1 and 8: retrieval quality"
     caption: >-
       Each figure is an AnalogFutureMSE, the mean squared distance from a query's future to its
-      neighbours' futures. Lower is better.
+      neighbours' futures, so lower is better. Pattern picks the pasts that correlate best with the
+      query's. Learned, the paper's method, reranks those with a network trained on futures. Its
+      controls are Candidate Prior, which reranks them by how useful each has been to all queries,
+      and Shuffled Future, which is trained on the wrong futures.
   main_gains:
     title: The gains, with their intervals
     folded: true
@@ -71,10 +74,12 @@ Robustness:
 Other similarities:
   table_12:
     title: "Table 12: other rules"
-    caption: &errors Each error is an AnalogFutureMSE, so lower is better.
+    caption: >-
+      Each figure is an AnalogFutureMSE. Anchored L2 is a plain distance between pasts that are
+      shifted to end at the same level.
   table_3:
     title: "Table 3: the same, averaged over the horizons"
-    caption: *errors
+    caption: &errors Each error is an AnalogFutureMSE, so lower is better.
   similarity_gains:
     title: The gains over other rules, with their intervals
     folded: true
@@ -95,8 +100,8 @@ Other similarities:
   table_2:
     title: "Table 2: what drives relevance"
     caption: >-
-      The gains are averaged over the horizons. The paper's are worked out from its figures for
-      each task.
+      The gains are averaged over the horizons. The paper's are worked out from its figures for each
+      task.
 
 Mechanisms:
   grid:
@@ -154,16 +159,17 @@ PFRP:
   pfrp_errors:
     title: PFRP's Table 2
     caption: >-
-      The mean is of four horizons. As released, training windows retrieve their own futures. Plain
-      PFRP masks those, and follows the paper's text where its release does not.
+      PFRP blends a retrieved forecast into another forecaster, its backbone. As released, its
+      training windows retrieve their own futures. Plain PFRP masks those, and follows the paper's
+      text where its release does not. The mean is of four horizons.
   pfrp_gains:
     title: Which gains exceed the noise?
     caption: >-
-      Each gain, ours and the paper's, is in the mean MSE of the four horizons, or at the one
-      shown. The 95% interval is that of the difference, as a share of the backbone's MSE. It uses
-      long blocks of windows, and resamples the seeds where there are several. Seed noise is twice
-      the standard deviation of a difference between two single runs, and is blank where there was
-      one seed.
+      Each gain, ours and the paper's, is in the mean MSE of the four horizons, or at the one shown.
+      The 95% interval is that of the difference, as a share of the backbone's MSE. It uses long
+      blocks of windows, and resamples the seeds where there are several. Seed noise is twice the
+      standard deviation of a difference between two single runs, and is blank where there was one
+      seed.
   pfrp_headline:
     title: The average gain
     caption: The gains in MSE and in MAE are averaged over the data sets that have all four horizons.
@@ -205,13 +211,13 @@ The two papers on common ground:
   pfrp_retriever:
     title: PFRP's encoder under the first paper's protocol
     caption: >-
-      The gain is over the encoder, with a 95% interval. The anchored encoder picks its positives
-      by this protocol's own distance.
+      The gain is over the encoder, with a 95% interval. The anchored encoder picks its positives by
+      this protocol's own distance.
   pfrp_rivals:
     title: Other methods on PFRP's benchmark
     caption: >-
-      All have 96 steps of input, no calendar and the same training rows. The gain is over Zero,
-      the no-change forecast, with a 95% interval.
+      All have 96 steps of input, no calendar and the same training rows. The gain is over Zero, the
+      no-change forecast, with a 95% interval.
   pfrp_best:
     title: Our best forecaster against the best published
     caption: >-
@@ -224,15 +230,16 @@ Beyond the paper:
   guided_means:
     title: "Guided retrieval: how many times lower is its AnalogFutureMSE?"
     caption: >-
-      These are geometric means over the horizons. No change is a null that never reads the query.
-      The best is that of the paper's ten methods on each task, as run here and as published. This
+      Our Guided retrieval forecasts first, and then picks the futures nearest its forecast. These
+      are geometric means over the horizons. No change is a null that never reads the query. The
+      best is that of the paper's ten methods on each task, as run here and as published. This
       metric rewards neighbours that huddle round a forecast and so understate the risk, so Guided
       is no source of intervals. ETTh2 and traffic_partial played no part in its design.
   guided:
     title: The same for each task
     caption: >-
-      Range coverage is the share of outcomes within the range of the ten neighbours. Ten fair
-      draws would hold 0.82.
+      Range coverage is the share of outcomes within the range of the ten neighbours. Ten fair draws
+      would hold 0.82.
   guided_ablations:
     title: Where the gain comes from
     caption: >-
@@ -246,10 +253,11 @@ Beyond the paper:
   scenarios:
     title: "Scenarios: honest intervals"
     caption: >-
-      Every retriever has as many neighbours, on the same sample of queries. Scenarios reads the
-      calendar, 2,048 past steps and a larger memory, and the paper's methods do not. Scenarios is
-      fitted to each data set, and Chronos is not. The gain is that of Scenarios over the row, in
-      pinball loss, with a 95% interval from long blocks. Times are for one core.
+      Our Scenarios adds the forecast errors of like times to today's forecast. Every retriever has
+      as many neighbours, on the same sample of queries. Scenarios reads the calendar, 2,048 past
+      steps and a larger memory, and the paper's methods do not. Scenarios is fitted to each data
+      set, and Chronos is not. The gain is that of Scenarios over the row, in pinball loss, with a
+      95% interval from long blocks. Times are for one core.
 
 The forecaster:
   scoreboard_models:
@@ -257,13 +265,14 @@ The forecaster:
     caption: >-
       Relative loss is quantile loss as a share of Seasonal Naive's, as a geometric mean over the
       tasks, so lower is better. Analogs is the forecaster of whm analyze. The leader is Chronos-2
-      as published, or TiRex on the tasks where Chronos-2 has no published figure. Chronos-3 is
-      newer and is reported to be better, and it has no figures here.
+      as published, or TiRex on the tasks where Chronos-2 has no published figure. Some models lack
+      some tasks, so the rows are ranked by their ratio to the leader on their own tasks. Chronos-3
+      is newer and is reported to be better, and it has no figures here.
   scoreboard_tasks:
     title: Relative loss on each task
     caption: >-
-      The published figures are those of AutoGluon's fev (Apache-2.0). Our own run has twenty of
-      its tasks, from fev-bench and the Chronos zero-shot benchmark, and we did not run the whole
+      The published figures are those of AutoGluon's fev (Apache-2.0). Our own run has twenty of its
+      tasks, from fev-bench and the Chronos zero-shot benchmark, and we did not run the whole
       benchmarks. Their data are from Lago et al. 2021 (epf), GEFCom2014 (proenfo), BizITObs, the
       ETT, Jena weather and Solar sets, De Vito et al. 2008 (air quality), Hyndman et al. 2008
       (hospital, car parts), Johns Hopkins CSSE (Covid), and the M3, tourism and NN5 competitions.

@@ -148,7 +148,8 @@ def test_a_report_with_nothing_to_judge_opens_on_its_results(tmp_path):
 
 
 def test_a_researchers_leaderboard_is_ranked_and_keeps_a_method_that_failed(tmp_path):
-    store(tmp_path / "mine", published()[:0], "user", None, ["leaderboard.csv"], notebook="08")
+    settings = {"notebook": "08", "holdout": "test"}
+    store(tmp_path / "mine", published()[:0], "user", None, ["leaderboard.csv"], **settings)
     rows = {
         "method": ["NA", "query_blind", "tail"],
         "source": ["yours", "null", "yours"],
