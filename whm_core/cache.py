@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
@@ -27,6 +28,9 @@ Mode = Literal["use", "afresh", "off"]
 _ENTRY = f"whm-{'[0-9a-f]' * 64}.npz"
 _ABANDONED_AFTER_SECONDS = 600
 _MODE: ContextVar[Mode] = ContextVar("how a block uses the cache", default="use")
+_RUNNING: ContextVar[list[Path] | None] = ContextVar(
+    "a stage's entry and checkpoints", default=None
+)
 _switched_on = True
 
 
@@ -41,8 +45,12 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
 
     @functools.wraps(stage)
     def load_or_run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Arrays:
-        def run() -> Arrays:
-            return {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
+        def run(files: list[Path] | None = None) -> Arrays:
+            token = _RUNNING.set(files)
+            try:
+                return {name: np.asarray(array) for name, array in stage(*args, **kwargs).items()}
+            finally:
+                _RUNNING.reset(token)
 
         if cache_mode() == "off" or changed_in_memory(source):
             return run()
@@ -53,21 +61,39 @@ def cached(stage: Callable[Arguments, Arrays]) -> Callable[Arguments, Arrays]:
         if key is None:
             return run()
         path = cache_dir() / stage.__name__ / f"whm-{key}.npz"
-        if cache_mode() == "use":
-            # Absent or damaged, it is made again. Damage can raise nearly any error in zipfile.
-            with contextlib.suppress(Exception):
-                return _read(path)
-        arrays = run()
-        try:
-            _write(path, arrays)
-        except OSError as error:
-            _warn_once(
-                f"The cache {cache_dir()} cannot be written ({error.strerror}), so work will be "
-                "repeated."
-            )
+        if cache_mode() == "use" and (stored := _read(path)) is not None:
+            return stored
+        files = [path]
+        arrays = run(files if cache_mode() == "use" else None)
+        _write(path, arrays)
+        for checkpoint in files[1:]:
+            with contextlib.suppress(OSError):
+                checkpoint.unlink()
         return arrays
 
     return load_or_run
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Unfinished work, kept until its stage ends. Where nothing is cached, it keeps nothing."""
+
+    path: Path | None
+
+    @classmethod
+    def next(cls) -> "Checkpoint":
+        """A stage that is run again gets the same checkpoints, in the same order."""
+        if (files := _RUNNING.get()) is None or cache_mode() != "use":
+            return cls(None)
+        files.append(files[0].with_name(f"whm-{digest((files[0].name, len(files)))}.npz"))
+        return cls(files[-1])
+
+    def load(self) -> Arrays | None:
+        return _read(self.path) if self.path else None
+
+    def save(self, make: Callable[[], Arrays]) -> None:
+        if self.path:
+            _write(self.path, make())
 
 
 def cache_dir() -> Path:
@@ -133,20 +159,30 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
-def _read(path: Path) -> Arrays:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-        # The format's checksums cover each array, but not the list of them.
-        return {name: stored[name] for name in stored["_names"].tolist()}
+def _read(path: Path) -> Arrays | None:
+    """None if it is absent or damaged. Damage can raise nearly any error in zipfile."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            # The format's checksums cover each array, but not the list of them.
+            return {name: stored[name] for name in stored["_names"].tolist()}
+    except Exception:
+        return None
 
 
 def _write(path: Path, arrays: Arrays) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for draft in path.parent.glob(DRAFTS):  # left by a writer that was killed
-        with contextlib.suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                draft.unlink()
-    with written_whole(path) as draft:
-        np.savez(draft, _names=list(arrays), **arrays)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for draft in path.parent.glob(DRAFTS):  # left by a writer that was killed
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    draft.unlink()
+        with written_whole(path) as draft:
+            np.savez(draft, _names=list(arrays), **arrays)
+    except OSError as error:
+        _warn_once(
+            f"The cache {cache_dir()} cannot be written ({error.strerror}), so work will be "
+            "repeated."
+        )
 
 
 def stored_files() -> dict[Path, int]:

@@ -3,7 +3,8 @@
 import functools
 import logging
 import math
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,9 +15,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from whm_core.cache import Arrays, Checkpoint
 from whm_core.errors import WhmError, check_choice
+from whm_core.progress import report
 from whm_core.threads import one_thread
 
+_SECONDS_BETWEEN_CHECKPOINTS = 5
 _STEPS_BEFORE_RECORDING = 3  # libraries set themselves up in these, which a recording forbids
 _ADAMW_DEFAULTS: dict[str, Any] = {
     "beta1": 0.9,
@@ -70,32 +74,74 @@ def train(
 
     With `validate`, stop early, leave the best epoch's weights in the model, and return the
     validation errors up to that epoch: their number is the epoch count that was selected.
+
+    Within a cached stage on a CPU, stopped training resumes, and ends with the same weights.
     """
     step = Stepper(model, schedule.weight_decay, schedule.max_gradient_norm)
-    errors: list[float] = []
-    rate = schedule.learning_rate
-    best_error, best_count, best_state = math.inf, 0, {}
-    for epoch in range(schedule.max_epochs):
-        step.set_rate(rate * rate_factor(epoch))
+    best = {name: part.clone() for name, part in model.state_dict().items() if validate}
+
+    def state() -> list[Tensor]:
+        return [*model.parameters(), *model.buffers(), *step.state(), *best.values()]
+
+    checkpoint = Checkpoint(None) if state()[0].is_cuda else Checkpoint.next()
+    done, errors = _resume(checkpoint.load(), state(), batches)
+    saved = time.monotonic()
+    best_count, rate = _course(errors, schedule)
+    while done < schedule.max_epochs and len(errors) - best_count < max(1, schedule.patience):
+        report(f"epoch {done + 1} of {'at most ' if validate else ''}{schedule.max_epochs}")
+        step.set_rate(rate * rate_factor(done))
         model.train()
-        for objective, rows in batches(epoch):
+        for objective, rows in batches(done):
             step(objective, rows)
         model.eval()
+        done += 1
         if not torch.stack([weight.isfinite().all() for weight in model.parameters()]).all():
-            raise WhmError(f"Training diverged in epoch {epoch + 1}: a weight is not finite.")
-        if validate is None:
-            continue
-        errors.append(validate())
-        if errors[-1] < best_error - schedule.min_gain:
-            best_error, best_count = errors[-1], len(errors)
-            best_state = {name: value.clone() for name, value in model.state_dict().items()}
-        elif len(errors) - best_count >= schedule.patience:
-            break
-        elif schedule.halve_after and (len(errors) - best_count) % (schedule.halve_after + 1) == 0:
-            rate = max(rate / 2, 1e-5)
-    if validate is not None:
-        model.load_state_dict(best_state)
+            raise WhmError(f"Training diverged in epoch {done}: a weight is not finite.")
+        if validate:
+            errors.append(validate())
+            best_count, rate = _course(errors, schedule)
+            if best_count == done:
+                best = {name: part.clone() for name, part in model.state_dict().items()}
+        if time.monotonic() - saved >= _SECONDS_BETWEEN_CHECKPOINTS:
+            checkpoint.save(functools.partial(_snapshot, done, errors, state()))
+            saved = time.monotonic()
+    if validate:
+        if not best_count:
+            raise WhmError("Training failed: no epoch had a finite error on validation.")
+        model.load_state_dict(best)
+    model.eval()
     return errors[:best_count]
+
+
+def _course(errors: Sequence[float], schedule: Schedule) -> tuple[int, float]:
+    """After these validation errors: the best number of epochs, and the rate for the next."""
+    best_error, best_count, rate = math.inf, 0, schedule.learning_rate
+    for count, error in enumerate(errors, 1):
+        if error < best_error - schedule.min_gain:
+            best_error, best_count = error, count
+        elif schedule.halve_after and (count - best_count) % (schedule.halve_after + 1) == 0:
+            rate = max(rate / 2, 1e-5)
+    return best_count, rate
+
+
+def _snapshot(done: int, errors: list[float], state: list[Tensor]) -> Arrays:
+    wide = (part.detach().to(torch.promote_types(part.dtype, torch.float32)) for part in state)
+    parts = {str(number): part.numpy() for number, part in enumerate(wide)}
+    return parts | {"done": done, "errors": errors, "random": torch.get_rng_state().numpy()}
+
+
+def _resume(
+    stored: Arrays | None, state: list[Tensor], batches: Batches
+) -> tuple[int, list[float]]:
+    """Put a snapshot in place. Returns its number of epochs, and their validation errors."""
+    if stored is None:
+        return 0, []
+    for epoch in range(stored["done"]):
+        deque(batches(epoch), maxlen=0)  # they may draw from a generator of their own
+    for number, part in enumerate(state):
+        part.data = torch.tensor(stored[str(number)], dtype=part.dtype)
+    torch.set_rng_state(torch.tensor(stored["random"]))
+    return int(stored["done"]), stored["errors"].tolist()
 
 
 def select_and_refit(
@@ -264,6 +310,9 @@ class Stepper:
         ]
         self._taken: Counter[tuple[Objective, int]] = Counter()
         self._recordings: dict[tuple[Objective, int], tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+
+    def state(self) -> list[Tensor]:
+        return [part for moments in self._moments for part in moments]
 
     def set_rate(self, rate: float) -> None:
         self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate

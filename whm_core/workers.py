@@ -25,7 +25,7 @@ import psutil
 from whm_core.cache import Mode, cache_dir, cache_in, cache_mode, in_mode
 from whm_core.errors import WhmError
 from whm_core.fingerprint import changed_in_memory, loaded_core, package_digest
-from whm_core.progress import progress_bar
+from whm_core.progress import progress_bar, reporting, reports_shown
 from whm_core.threads import one_thread
 
 if TYPE_CHECKING:
@@ -44,12 +44,20 @@ def run_units(
     If `WHM_SCHEDULER` names a Dask scheduler, they run on its workers instead. The label says what
     is being done. With none, there is no progress bar.
     """
-    numbered = [partial(_run, number, unit, cache_mode()) for number, unit in enumerate(units)]
-    if (jobs == 1 and not scheduler()) or changed_in_memory(loaded_core()):
-        finished = (unit() for unit in numbered)
-    else:
-        finished = _on_cluster(numbered) if scheduler() else _on_processes(numbered, jobs)
-    results = dict(progress_bar(finished, label, len(units)))
+    results = {}
+    with progress_bar(None, label, len(units)) as bar, reports_shown(bar) as folder:
+        shown = label and not scheduler()  # a cluster's workers may not see the folder
+        numbered = [
+            partial(_run, number, unit, cache_mode(), folder / str(number) if shown else None)
+            for number, unit in enumerate(units)
+        ]
+        if (jobs == 1 and not scheduler()) or changed_in_memory(loaded_core()):
+            finished = (unit() for unit in numbered)
+        else:
+            finished = _on_cluster(numbered) if scheduler() else _on_processes(numbered, jobs)
+        for number, result in finished:
+            results[number] = result
+            bar.update()
     return [results[number] for number in range(len(units))]
 
 
@@ -62,8 +70,10 @@ def run_unit(unit: Callable[[], Result]) -> Result:
         return unit()
 
 
-def _run(number: int, unit: Callable[[], Result], mode: Mode) -> tuple[int, Result]:
-    with in_mode(mode):
+def _run(
+    number: int, unit: Callable[[], Result], mode: Mode, report: Path | None
+) -> tuple[int, Result]:
+    with in_mode(mode), reporting(report):
         return number, run_unit(unit)
 
 

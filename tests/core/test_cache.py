@@ -1,4 +1,5 @@
 import importlib
+import itertools
 import os
 import pkgutil
 import re
@@ -8,6 +9,7 @@ import sys
 import time
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ import pytest
 from commands import contents, full_disk
 
 import whm_core
-from whm_core import cache, fingerprint, training
+from whm_core import cache, fingerprint, progress, training
 from whm_core.data.catalog import Benchmark
 from whm_core.data.load import read_benchmark
 from whm_core.fingerprint import digest
@@ -321,3 +323,55 @@ def test_no_cache_keeps_workers_off_the_disk_too(task, tmp_path, models, jobs):
     assert not contents(tmp_path)
     np.testing.assert_array_equal(QUICK.train(task.history, 0)["refit"], first["refit"])
     assert len(models()) == 1
+
+
+@pytest.fixture
+def stopped(monkeypatch, tmp_path):
+    """Run some work with a checkpoint after each epoch, and stop it after so many epochs."""
+
+    def run(work, after):
+        begun = []
+
+        def begin(*_):  # each epoch starts with a report
+            if len(begun) == after:
+                raise KeyboardInterrupt
+            begun.append(1)
+
+        file = SimpleNamespace(parent=tmp_path, write_text=begin, unlink=lambda: None)
+        with monkeypatch.context() as patch, progress.reporting(file):
+            patch.setattr(time, "monotonic", partial(next, itertools.count(0, 10)))
+            try:
+                return work(), len(begun)
+            except KeyboardInterrupt:
+                return None, len(begun)
+
+    return run
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_stopped_training_resumes_and_ends_with_the_same_weights(task, models, stopped, precision):
+    schedule = Schedule(max_epochs=4, patience=2, sample=64, learning_rate=0.01)
+    work = partial(Learned(schedule=schedule, precision=precision).train, task.history, 0)
+    with cache.no_cache():
+        whole, epochs = stopped(work, None)
+    assert epochs >= 4
+    for _ in range(epochs - 1):  # one epoch at a time, through both phases
+        assert stopped(work, 1) == (None, 1)
+    resumed, left = stopped(work, None)
+    assert (digest(resumed), left) == (digest(whole), 1)
+    assert len(models()) == 1
+
+
+def test_a_damaged_checkpoint_is_ignored_and_private_data_leaves_none(task, models, stopped):
+    work = partial(
+        replace(QUICK, schedule=Schedule(max_epochs=2, sample=64)).train, task.history, 0
+    )
+    with cache.no_cache():
+        whole, epochs = stopped(work, None)
+        stopped(work, 1)
+    assert not models()
+    stopped(work, 1)
+    (checkpoint,) = models()
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-99])
+    again, repeated = stopped(work, None)
+    assert (digest(again), repeated) == (digest(whole), epochs)

@@ -221,6 +221,8 @@ def test_divergence_is_an_error():
     model = torch.nn.Linear(1, 1)
     with pytest.raises(WhmError, match="diverged in epoch 1"):
         train(model, one_step_down(np.nan), Schedule())
+    with pytest.raises(WhmError, match="no epoch had a finite error"):
+        train(torch.nn.Linear(1, 1), one_step_down(), Schedule(), validate=lambda: np.nan)
 
 
 @given(st.lists(st.integers(2, 9), min_size=1, max_size=4), st.integers(0, 999))

@@ -135,12 +135,14 @@ class PairFeatures:
 class FastReranker(Reranker):
     """`paper_network`'s own function, rearranged for speed. It trains in `dtype`."""
 
+    _silencers: Tensor
+
     network: Any  # its layers, in order
 
     def __init__(self, width: int, dtype: torch.dtype = torch.float32) -> None:
         super().__init__(paper_network(width), width)
         self._dtype = dtype
-        self._silencers = torch.empty(0)
+        self.register_buffer("_silencers", torch.empty(0, dtype=dtype), persistent=False)
 
     def correction(self, features: Tensor) -> Tensor:
         first, norm, _, _, second, _, _, last = self.network
