@@ -224,7 +224,7 @@ class Parameters(pydantic.BaseModel, frozen=True, extra="allow", coerce_numbers_
     @property
     def is_private(self) -> bool:
         """Whether anything made from the run's data must stay out of the cache."""
-        return False
+        return bool(self.own_files()) and not getattr(self, "cache", False)
 
 
 def _parse(name: str, value: Any) -> Any:
@@ -258,10 +258,6 @@ class OnDataset(Parameters, frozen=True):
     @property
     def is_file(self) -> bool:
         return Path(self.dataset).is_absolute()
-
-    @property
-    def is_private(self) -> bool:
-        return self.is_file and not self.cache
 
     @property
     def folder_name(self) -> str:
@@ -412,10 +408,6 @@ class Finance(WithGuides, frozen=True):
         if self.risk_queries and self.pool_size < 50:
             raise ValueError("Risk takes 50 neighbours: raise pool_size, or set risk_queries to 0.")
         return self
-
-    @property
-    def is_private(self) -> bool:
-        return bool(self.own_files()) and not self.cache
 
     @property
     def market(self) -> dict[str, Any]:
