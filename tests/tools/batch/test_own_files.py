@@ -1,11 +1,13 @@
 """A user's files: as a run's data, and in the folders that runs and reports write to."""
 
+import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 from analog_data import sales
-from commands import contents, record
+from commands import FINISH, contents, record, write_notebook
 
 from whm_core import cache
 from whm_core.errors import WhmError
@@ -90,6 +92,19 @@ def test_other_overrides_or_another_file_get_another_folder(home):
     (home / "north/study.yaml").write_text("notebook: 03_confirmatory_suite\nmax_epochs: 9")
     assert folder_of("north/study.yaml", k=5, jobs="1") == "study"
     assert folder_of("north/study.yaml", k="20") == others[0]
+
+
+def test_a_report_never_replaces_a_users_table(home, capsys):
+    write_notebook(home, "01_data", FINISH)
+    (home / "data.yaml").write_text("notebook: 01_data")
+    leave(home / "out", ["tables/runs.csv", "tables/other.csv"])
+    assert main(["run", "data.yaml", "--output", "out"]) == 2
+    assert "runs.csv is in the way" in capsys.readouterr().err
+    assert mine(home / "out") == {"tables/runs.csv", "tables/other.csv"}
+    assert record(home / "out/data")["status"] == "finished"
+    executed = json.loads((home / "out/data/notebook.ipynb").read_bytes())
+    again = executed["metadata"]["papermill"]["parameters"]["output_dir"]
+    assert Path(again) == home / "out/data"  # and not a draft, which the next run would discard
 
 
 @pytest.mark.parametrize("obstacle", ["figures", "figures/a.png", "figures/a.png/b", "run.json"])
