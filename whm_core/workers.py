@@ -36,6 +36,10 @@ Result = TypeVar("Result")
 _ONE_AT_A_TIME = threading.Lock()
 
 
+class WorkersDied(WhmError):
+    """One unit of work killed every worker of a cluster that took it."""
+
+
 def run_units(
     units: Sequence[Callable[[], Result]], *, jobs: int | None = None, label: str | None = "Working"
 ) -> list[Result]:
@@ -156,7 +160,7 @@ def _on_cluster(units: Sequence[Callable[[], Result]]) -> Generator[Result, None
                 done, sent = concurrent.futures.wait(sent, 1, concurrent.futures.FIRST_COMPLETED)
                 yield from (future.result() for future in done)
         except KilledWorker:
-            raise WhmError(
+            raise WorkersDied(
                 "Each worker that took one of the units died. They may need more memory."
             ) from None
         except Exception:

@@ -1,2 +1,3 @@
 notebook: 08_your_retriever
 dataset: synthetic
+grid: {yours: {half_life: [6, 24, 96]}}

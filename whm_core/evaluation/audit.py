@@ -10,7 +10,6 @@ import inspect
 import io
 import logging
 import re
-import site
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -35,7 +34,7 @@ from whm_core.workers import run_units
 
 Builder = Callable[..., Retriever]
 
-_LIBRARY_FOLDERS = [*site.getsitepackages(), site.getusersitepackages()]
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # Through these, code gets data that no variable holds beforehand.
 _READERS = re.compile(
     r"open|load|loadtxt|genfromtxt|fromfile|memmap|(read|scan)_\w+|load_series|load_market"
@@ -65,7 +64,7 @@ def leak_audit(
     check_counts(cuts=cuts)
     series = as_series(series) if isinstance(series, pd.DataFrame) else series
     audited = retriever
-    if _unalterable(retriever, series, settings) and _is_built(retriever):
+    if _unalterable(retriever, series, settings) and is_built(retriever):
         audited = _builder_of(retriever) or retriever
     if name := _unalterable(audited, series, settings):
         raise NotAudited(
@@ -111,7 +110,7 @@ def _choices(
             restore.callback(held.put, held.value)
             is_task = isinstance(held.value, Task)
             held.put(make_task(version, held.value.settings) if is_task else version)
-        if not _is_built(rule):
+        if not is_built(rule):
             rule = rule(version) if _needs_arguments(rule) else rule()
         found = retrieve(rule, task := make_task(version, settings), seed)
     parts = [found.memory.channel[found.index], found.memory.anchor[found.index]]
@@ -123,7 +122,7 @@ def _choices(
     )
 
 
-def _is_built(rule: object) -> bool:
+def is_built(rule: object) -> bool:
     return hasattr(rule, "fit") and not isinstance(rule, type)
 
 
@@ -215,7 +214,7 @@ def _parts(held: _Held) -> Iterator[_Held]:
     if isinstance(value, FunctionType):
         yield from _named_by(value)
     elif isinstance(value, type):
-        if not is_library(value.__module__):
+        if value.__module__ == "builtins" or not is_library(value.__module__):  # as `exec` names it
             yield from (_Held(name, part) for name, part in vars(value).items())
             yield from (_Held(held.name, base) for base in value.__bases__)
     elif isinstance(value, dict | list):
@@ -265,4 +264,4 @@ def is_library(module: str) -> bool:
     if module.partition(".")[0] in {"whm_core", "whm_tools", *sys.stdlib_module_names}:
         return True
     file = getattr(sys.modules.get(module), "__file__", None) if module != "__main__" else None
-    return bool(file) and any(Path(str(file)).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+    return not _LIBRARY_FOLDERS.isdisjoint(Path(file or "").parts)

@@ -102,13 +102,17 @@ def evaluate(
         partial(_run_and_score, task, name, retriever, seed, scorer or score_neighbours)
         for task in _told_apart(list(tasks))
         for name, retriever in retrievers.items()
-        for seed in (seeds if getattr(retriever, "seeded", True) else seeds[:1])
+        for seed in seeds_for(retriever, seeds)
     ]
     if not units:
         raise WhmError("There is nothing to evaluate: give at least one task, retriever and seed.")
     names = list(retrievers)
     label = "Scoring " + (", ".join(names) if len(names) < 4 else f"{len(names)} methods")
     return pd.concat(run_units(units, jobs=jobs, label=label), ignore_index=True)
+
+
+def seeds_for(retriever: Retriever, seeds: Sequence[int]) -> Sequence[int]:
+    return seeds if getattr(retriever, "seeded", True) else seeds[:1]
 
 
 def _told_apart(tasks: list[Task]) -> Iterator[Task]:

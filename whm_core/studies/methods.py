@@ -67,6 +67,15 @@ class Effort:
         guided = guided_methods(max_windows=self.max_windows, precision=self.precision)
         return paper | guided | null_methods()
 
+    def cut_for(self, name: str) -> dict[str, int]:
+        """The limits on a method that are not those of the full runs, for a table to state."""
+        method, full = self.methods()[name], Effort()
+        if isinstance(method, Learned) and self.max_epochs != full.max_epochs:
+            return {"max_epochs": self.max_epochs}
+        if hasattr(method, "max_windows") and self.max_windows != full.max_windows:
+            return {"max_windows": self.max_windows}
+        return {}
+
 
 def built_in_scores(task: Task, name: str, effort: Effort, seed: int) -> Arrays:
     """The scores of a built-in method, which are cached whole, so that a repeat costs nothing."""

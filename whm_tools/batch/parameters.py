@@ -14,7 +14,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationInfo
 
 from whm_core.data.catalog import MARKETS, dataset_name
-from whm_core.errors import WhmError, option, suggest
+from whm_core.errors import WhmError, check_choice, option, suggest
 from whm_tools.batch import folders
 from whm_tools.batch.shipped import (
     NO_EFFECT,
@@ -353,6 +353,20 @@ class GuidedRetrieval(Experiment, WithGuides, frozen=True):
         return self._within_pool("interval_k")
 
 
+class Sweep(pydantic.BaseModel, frozen=True, extra="forbid"):
+    k: list[Count] = []
+    pool_size: list[Count] = []
+    lookback: list[Annotated[int, Field(ge=12, strict=True)]] = []
+    temperature: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = []
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _names_are_known(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            check_choice("setting to sweep", name, cls.model_fields)
+        return given
+
+
 class YourRetriever(Experiment, WithGuides, frozen=True):
     study, declared_in = "retriever", "08_your_retriever"
     paths = ("dataset", "datasets", "methods")
@@ -360,11 +374,23 @@ class YourRetriever(Experiment, WithGuides, frozen=True):
     methods: File | None = None
     datasets: Annotated[list[Dataset], BeforeValidator(_as_list), AfterValidator(distinct)] = []
     grid: Annotated[dict[str, dict[str, Choices]], BeforeValidator(_with_numbers)] = {}
+    choose_by: Literal["analog_mse", "forecast_mse", "crps"] = "analog_mse"
+    sweep: Sweep = Sweep()
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _a_draft_is_not_tested(cls, values: dict[str, Any]) -> dict[str, Any]:
+        usual = "test" if values.get("methods") else "validation"
+        return values | {"holdout": values.get("holdout") or usual}
 
     @pydantic.model_validator(mode="after")
-    def _data_is_named_once(self) -> Self:
+    def _parts_fit_together(self) -> Self:
         if self.datasets and self.dataset != "synthetic":
             raise ValueError("Set dataset or datasets, and not both.")
+        if max(self.sweep.k, default=0) > self.pool_size:
+            raise ValueError(f"A swept k cannot be more than pool_size = {self.pool_size}.")
+        if min(self.sweep.pool_size, default=self.k) < self.k:
+            raise ValueError(f"A swept pool_size cannot be less than k = {self.k}.")
         return self
 
     @property

@@ -1,4 +1,4 @@
-from . import plots, tables
+from . import own_methods, plots, tables
 from .claims import GAIN_RULE, ledger
 from .display import bullets, csv_bytes, formatted, latex, regime_sentence, verdict, with_decimals
 from .guided import guide_scores, race
@@ -21,6 +21,7 @@ __all__ = [
     "leaderboard",
     "ledger",
     "oracle_scores",
+    "own_methods",
     "plots",
     "published",
     "published_regime_points",

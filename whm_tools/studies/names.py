@@ -38,7 +38,8 @@ _LABELS = {
     "raft": "RAFT",
     "pfrp_encoder": "PFRP's encoder",
     "yours": "Your rule",
-    "query_blind": "Null (never reads the query)",
+    "query_blind": "Null (typical futures)",
+    "query_blind_spread": "Null (random windows)",
 }
 METRIC_LABELS = {
     "analog_mse": "AnalogFutureMSE",

@@ -166,7 +166,7 @@ def test_a_researchers_leaderboard_is_ranked_and_keeps_a_method_that_failed(tmp_
     table = page_of(tmp_path).show("mine_crps").loc["mine.csv", "24"]
     assert table[["CRPS", "source", "note"]].reset_index().to_numpy().tolist() == [
         ["tail", "0.2500", "yours", "–"],
-        ["Null (never reads the query)", "0.5000", "null", "–"],
+        ["Null (typical futures)", "0.5000", "null", "–"],
         ["NA", "–", "yours", "It raised."],
     ]
 
