@@ -62,7 +62,9 @@ class Run:
         # A command holds the folder, and moves its draft in once the notebook has ended.
         self._draft = os.environ.get(folders.DRAFT_VARIABLE)
         self.folder = self._choose_folder()
-        if not self._draft:
+        if self._draft:
+            folders.check_free(self.folder, names)
+        else:
             parameters.check_folder(self.folder, names)
         cache.use_cache(not parameters.is_private)
 

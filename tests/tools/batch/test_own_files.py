@@ -115,6 +115,14 @@ def test_whatever_is_in_the_way_stays(home, series, obstacle):
     assert contents(home / "out") == {obstacle: b"mine"}
 
 
+@pytest.mark.parametrize("by_a_command", [False, True])
+def test_a_further_file_in_the_way_stops_a_notebook_at_its_start(home, monkeypatch, by_a_command):
+    leave(home / "out", ["leaderboard.csv"])
+    monkeypatch.setenv(folders.DRAFT_VARIABLE, "out/draft" * by_a_command)
+    with pytest.raises(WhmError, match="in the way"):
+        Run(data(output_dir="out"), ["leaderboard.csv"])
+
+
 def test_a_folder_that_only_looks_like_a_failure_stays(home, series):
     leave(home / "out.failed", ["run.json", "notebook.ipynb"])
     Run(data(output_dir="out")).finish(series)
