@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from whm_core.evaluation import truth_check
+from whm_core.evaluation.comparisons import truth_check
 from whm_tools.report import scoreboard
 from whm_tools.report.page import Cell, Page
 from whm_tools.report.results import Results
