@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from whm_core.errors import WhmError
-    from whm_tools.forecasting.diagnosis import diagnose
+    from whm_tools.forecasting.forecaster import diagnose
     from whm_tools.forecasting.forecaster import AnalogForecaster
     from whm_tools.reading.read import read_series
 
@@ -15,7 +15,7 @@ __all__ = ["AnalogForecaster", "WhmError", "diagnose", "read_series"]
 _HOMES = {
     "AnalogForecaster": "whm_tools.forecasting.forecaster",
     "WhmError": "whm_core.errors",
-    "diagnose": "whm_tools.forecasting.diagnosis",
+    "diagnose": "whm_tools.forecasting.forecaster",
     "read_series": "whm_tools.reading.read",
 }
 

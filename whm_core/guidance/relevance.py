@@ -23,8 +23,11 @@ from whm_core.training import Objective, Schedule, restored, seeded, train, weig
 
 FOLDS = 3
 import os
+
+
 def P(name, default):
     return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
+
 
 _TEMPERATURES = 0, 0.15, 0.4, 0.7, 1
 _STAGES = 10  # the learning rate is set this many times
@@ -65,7 +68,9 @@ class Layers(nn.Module):
     def __init__(self, *widths: int, start: float = 1, copies: int = 1) -> None:
         super().__init__()
         pairs = list(itertools.pairwise(widths))
-        self.weights = nn.ParameterList((2 * torch.rand(copies * FOLDS, a, b) - 1) / math.sqrt(a) for a, b in pairs)
+        self.weights = nn.ParameterList(
+            (2 * torch.rand(copies * FOLDS, a, b) - 1) / math.sqrt(a) for a, b in pairs
+        )
         self.biases = nn.ParameterList(torch.zeros(copies * FOLDS, 1, b) for _, b in pairs)
         self.weights[-1].data *= start
 
@@ -77,7 +82,9 @@ class Layers(nn.Module):
         return rows
 
 
-def train_briefly(model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, **rates: float) -> None:
+def train_briefly(
+    model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, **rates: float
+) -> None:
     """One cycle of the learning rate, on batches that `draw` picks."""
     schedule = Schedule(max_epochs=_STAGES, max_gradient_norm=1, **rates)
     objective = Objective(steps, loss)
@@ -115,7 +122,9 @@ class _Network(nn.Module):
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and log scales."""
         output = self.layers(inputs)
-        return output[..., 1:], (self.linear(inputs)[..., 0] * 0.3 + output[..., 0] * 0.3).clamp(-4, 4)
+        return output[..., 1:], (self.linear(inputs)[..., 0] * 0.3 + output[..., 0] * 0.3).clamp(
+            -4, 4
+        )
 
 
 def closeness(queries: Tensor, candidates: Tensor) -> Tensor:
@@ -145,7 +154,9 @@ class Relevance:
             """(folds, groups, size) rows. A group's rows are at nearby steps."""
             place = (middle + 0.2 * (torch.rand(*middle.shape[:2], size) - 0.5)).abs()
             place = (1 - (1 - place).abs()).clamp(max=1 - 1e-6)
-            return torch.stack([rows[(at * len(rows)).long()] for rows, at in zip(among, place, strict=True)])
+            return torch.stack(
+                [rows[(at * len(rows)).long()] for rows, at in zip(among, place, strict=True)]
+            )
 
         def encode(model: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
             given = inputs[rows.flatten(1)]
@@ -157,28 +168,54 @@ class Relevance:
         def shared(asking: Tensor, memory: Tensor) -> Tensor:
             return (time[asking][..., None] == time[memory][..., None, :]) * -30.0
 
-        def score(asking: Tensor, memory: Tensor, logits: Callable, scale: Tensor, theirs: Tensor) -> Tensor:
+        def score(
+            asking: Tensor, memory: Tensor, logits: Callable, scale: Tensor, theirs: Tensor
+        ) -> Tensor:
             offers, order = (residual[memory] / theirs.exp()).sort()
             weights = (logits(order) + shared(asking, memory.gather(-1, order))).softmax(dim=-1)
-            return crps_loss(weights, offers, residual[asking] / scale.exp()) * scale.exp() * importance[asking]
+            return (
+                crps_loss(weights, offers, residual[asking] / scale.exp())
+                * scale.exp()
+                * importance[asking]
+            )
 
         def ordered(keys: Tensor, order: Tensor) -> Tensor:
             return keys.gather(-2, order[..., None].expand_as(keys))
 
         def loss(model: nn.Module, rows: Tensor) -> Tensor:
             keys, scale = encode(model, rows)
-            return score(rows, rows, lambda order: closeness(keys, ordered(keys, order)), scale, scale).mean()
+            return score(
+                rows, rows, lambda order: closeness(keys, ordered(keys, order)), scale, scale
+            ).mean()
 
         seen = [by_step[~own] for own in held]
         with seeded(seed):
             model = _Network(inputs.shape[1])
-            train_briefly(model, loss, lambda: draw(seen, torch.rand(FOLDS, P("G", 2), 1), P("B", 128)), steps, learning_rate=P("RLR", 0.01), weight_decay=P("RWD", 0.1))
+            train_briefly(
+                model,
+                loss,
+                lambda: draw(seen, torch.rand(FOLDS, P("G", 2), 1), P("B", 128)),
+                steps,
+                learning_rate=P("RLR", 0.01),
+                weight_decay=P("RWD", 0.1),
+            )
             middle = torch.linspace(0.05, 0.95, 8)[None, :, None].expand(FOLDS, -1, -1)
-            asking, memory = draw([by_step[own] for own in held], middle, 192), draw(seen, middle, 320)
+            asking, memory = (
+                draw([by_step[own] for own in held], middle, 192),
+                draw(seen, middle, 320),
+            )
         with torch.inference_mode():
             (keys, scale), (their_keys, theirs) = encode(model, asking), encode(model, memory)
             errors = {
-                (t, r): float(score(asking, memory, lambda order: t * closeness(keys, ordered(their_keys, order)), r * scale, r * theirs).mean())
+                (t, r): float(
+                    score(
+                        asking,
+                        memory,
+                        lambda order: t * closeness(keys, ordered(their_keys, order)),
+                        r * scale,
+                        r * theirs,
+                    ).mean()
+                )
                 for t in _TEMPERATURES
                 for r in (0.4, 1)
             }

@@ -82,10 +82,17 @@ def resolved(backbone: Any) -> Any:
     if isinstance(backbone, str) and (named := _IN_CODE.fullmatch(backbone)):
         try:
             in_file = named[1].endswith(".py")
-            backbone = runpy.run_path(named[1])[named[2]] if in_file else pkgutil.resolve_name(backbone)
+            backbone = (
+                runpy.run_path(named[1])[named[2]] if in_file else pkgutil.resolve_name(backbone)
+            )
         except Exception as error:  # the user's code may raise anything
             raise WhmError(f"The backbone {backbone} could not be loaded: {error!r}.") from error
-    if not (backbone is None or is_model_name(backbone) or callable(backbone) or hasattr(backbone, "forecast")):
+    if not (
+        backbone is None
+        or is_model_name(backbone)
+        or callable(backbone)
+        or hasattr(backbone, "forecast")
+    ):
         raise WhmError(
             "A backbone is the name of a Chronos model, a statsforecast model, or a function from "
             f"past rows to a forecast, and not a {type(backbone).__name__}."
@@ -137,7 +144,7 @@ def _chronos(name: str, frames: Iterator[pd.DataFrame], horizon: int) -> Iterato
     # Asked for a level beyond those that it was trained on, a model repeats its outermost.
     trained = getattr(pipeline, "quantiles", _DECILES)
     levels = LEVELS[(min(trained) - 1e-6 < LEVELS) & (max(trained) + 1e-6 > LEVELS)].round(6)
-    takes_covariates = "Mapping" in str(inspect.signature(pipeline.predict_quantiles)) or hasattr(pipeline, "fit")
+    takes_covariates = type(pipeline).__name__ not in ("ChronosPipeline", "ChronosBoltPipeline")
 
     def given(frame: pd.DataFrame) -> Any:
         frame = frame.iloc[-CONTEXT - horizon :]
@@ -145,7 +152,9 @@ def _chronos(name: str, frames: Iterator[pd.DataFrame], horizon: int) -> Iterato
         if not takes_covariates or frame.shape[1] == 3:
             return target
         known = {name: frame[name].to_numpy(copy=True) for name in frame.columns[3:]}
-        known = {name: one if one.dtype.kind == "f" else one.astype(str) for name, one in known.items()}
+        known = {
+            name: one if one.dtype.kind == "f" else one.astype(str) for name, one in known.items()
+        }
         return {
             "target": target,
             "past_covariates": {name: one[:-horizon] for name, one in known.items()},

@@ -15,7 +15,14 @@ from whm_tools.forecasting.fitted import Fitted, Present, Setup
 from whm_tools.forecasting.memory import UNUSUAL, Forecast, Search
 from whm_tools.forecasting.retrievers import RETRIEVERS
 from whm_tools.forecasting.timeline import SHORTEST_PAST, Timeline, Traits, cycles_of
-from whm_tools.forecasting.verdict import DECILES, NAIVE, Backtest, forecast_columns, quantile_loss, quantile_levels
+from whm_tools.forecasting.verdict import (
+    DECILES,
+    NAIVE,
+    Backtest,
+    forecast_columns,
+    quantile_loss,
+    quantile_levels,
+)
 from whm_tools.reading import Panel
 from whm_tools.reading.clock import as_times, ticks_of
 from whm_tools.reading.options import by_name
@@ -52,31 +59,58 @@ def backtest(
     blocks = _blocks(panel, cutoffs, plan.refits)
     ranked = max(blocks, key=len)
     units = [
-        partial(_after_one_fit, panel, setup, search, replace(plan, rank=plan.rank and block is ranked), block)
+        partial(
+            _after_one_fit,
+            panel,
+            setup,
+            search,
+            replace(plan, rank=plan.rank and block is ranked),
+            block,
+        )
         for block in blocks
     ]
     with no_cache():
-        if jobs == 1 or len(units) == 1 or sum(len(one.values) for one in panel.series) < _ROWS_WORTH_A_POOL:
+        if (
+            jobs == 1
+            or len(units) == 1
+            or sum(len(one.values) for one in panel.series) < _ROWS_WORTH_A_POOL
+        ):
             found = [run_unit(unit) for unit in units]
         else:
             found = run_units(units, jobs=jobs, label="Backtesting")
-    steps, wholes, losses = (pd.concat(tables) for tables in zip(*(t for one in found for t in one), strict=True))
+    steps, wholes, losses = (
+        pd.concat(tables) for tables in zip(*(t for one in found for t in one), strict=True)
+    )
     if not len(steps):
         raise WhmError("No series can be backtested: every window falls in a gap.")
     order = {one.name: number for number, one in enumerate(panel.series)}
-    skipped |= dict.fromkeys(set(names) - set(skipped) - set(steps["unique_id"]), "every window falls in a gap")
+    skipped |= dict.fromkeys(
+        set(names) - set(skipped) - set(steps["unique_id"]), "every window falls in a gap"
+    )
 
     def tidy(table: pd.DataFrame) -> pd.DataFrame:
         series = table["unique_id"].map(order).to_numpy(int)
         rows = np.lexsort((ticks_of(pd.Index(table["cutoff"])), series))
-        return table.iloc[rows].reset_index(drop=True).assign(unique_id=panel.ids(order).take(series[rows]))
+        return (
+            table.iloc[rows]
+            .reset_index(drop=True)
+            .assign(unique_id=panel.ids(order).take(series[rows]))
+        )
 
-    return Backtest(tidy(steps), tidy(wholes), judged, skipped, _ranking(losses) if plan.rank else None)
+    return Backtest(
+        tidy(steps), tidy(wholes), judged, skipped, _ranking(losses) if plan.rank else None
+    )
 
 
-def _cutoffs(panel: Panel, setup: Setup, plan: Plan, names: Sequence[str]) -> tuple[Cutoffs, dict[str, str]]:
+def _cutoffs(
+    panel: Panel, setup: Setup, plan: Plan, names: Sequence[str]
+) -> tuple[Cutoffs, dict[str, str]]:
     """Each series' are counted back from its own end. Also, why any series has none."""
-    traits, horizon, wanted = Traits.of(panel, setup.horizon, setup.lookback), setup.horizon, set(names)
+    traits, horizon, wanted = (
+        Traits.of(panel, setup.horizon, setup.lookback),
+        setup.horizon,
+        set(names),
+    )
     forecasts = _MOST_FORECASTS if setup.backbone is None else _MOST_BACKBONE_FORECASTS
     most = min(forecasts // len(names), _MOST_ROWS_READ // traits.length.sum())
     most = int(np.clip(most, _FEWEST_WINDOWS if setup.backbone is None else 2, _MOST_WINDOWS))
@@ -111,7 +145,9 @@ def _ages(rows: int, horizon: int, cycle: int, plan: Plan, most: int) -> np.ndar
             last, span = last - aside, span - aside
         count = min(most, span // step + 1)
     else:
-        step = step or max(1, min(horizon, (last - max(SHORTEST_PAST, rows // 2)) // max(count - 1, 1)))
+        step = step or max(
+            1, min(horizon, (last - max(SHORTEST_PAST, rows // 2)) // max(count - 1, 1))
+        )
         if (room := (last - SHORTEST_PAST) // step + 1) < count:
             raise WhmError(f"its {rows} rows hold {room} backtest windows, and not {count}")
     return last - step * np.arange(count)[::-1]
@@ -141,7 +177,13 @@ def _after_one_fit(
         y = _outcomes(panel, present, forecast.anchor)
         steps, wholes = _tables(present, forecast, y, plan.levels, moments[0][1])
         losses = list(_losses(present, moments, search, y, steps)) if plan.rank else []
-        tables.append((steps.dropna(subset="y"), wholes.dropna(subset="y"), pd.concat([pd.DataFrame(), *losses])))
+        tables.append(
+            (
+                steps.dropna(subset="y"),
+                wholes.dropna(subset="y"),
+                pd.concat([pd.DataFrame(), *losses]),
+            )
+        )
     return tables
 
 
@@ -188,7 +230,11 @@ def _tables(
     present: Present, forecast: Forecast, y: np.ndarray, levels: np.ndarray, standing: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     timeline, anchor, horizon = present.timeline, forecast.anchor, present.timeline.horizon
-    rows, names, cutoff = timeline.future(anchor), present.names[timeline.series[anchor]], present.times(anchor - 1)
+    rows, names, cutoff = (
+        timeline.future(anchor),
+        present.names[timeline.series[anchor]],
+        present.times(anchor - 1),
+    )
     wanted, equal = quantile_levels(levels), replace(forecast, quantiles=forecast.equal_weights)
     by_step = {
         "guide": forecast.finished(forecast.guide),
@@ -221,12 +267,21 @@ def _tables(
 
 def _naive(present: Present, anchors: np.ndarray, standing: np.ndarray) -> dict[str, np.ndarray]:
     """(queries, steps) of the naive forecasts, and of two kinds of unusual start."""
-    timeline, horizon, series = present.timeline, present.timeline.horizon, present.timeline.series[anchors]
+    timeline, horizon, series = (
+        present.timeline,
+        present.timeline.horizon,
+        present.timeline.series[anchors],
+    )
     found = {name: np.empty((len(anchors), horizon)) for name in NAIVE}
-    found |= {name: np.empty((len(anchors), horizon), bool) for name in ("extreme_level", "turbulent")}
+    found |= {
+        name: np.empty((len(anchors), horizon), bool) for name in ("extreme_level", "turbulent")
+    }
     for rows in np.split(np.arange(len(anchors)), np.flatnonzero(np.diff(series)) + 1):
         own = series[rows[0]]
-        values, ages = present.readings[timeline.first[own] : timeline.now[own]], timeline.age(anchors[rows])
+        values, ages = (
+            present.readings[timeline.first[own] : timeline.now[own]],
+            timeline.age(anchors[rows]),
+        )
         before = values[: standing[own] - timeline.first[own]]
         season = _best_season(before, timeline.cycles[own], horizon)
         found["no_change"][rows] = repeated = values[ages - 1, None]
@@ -236,7 +291,9 @@ def _naive(present: Present, anchors: np.ndarray, standing: np.ndarray) -> dict[
             repeated = np.where(np.isnan(earlier), repeated, earlier)
         found["seasonal_naive"][rows], found["median"][rows] = repeated, np.nanmedian(before)
         span = max(timeline.cycles[own, 0], 4)
-        level, moves = (_trailing_means(one, span) for one in (values, np.abs(np.diff(values, prepend=np.nan))))
+        level, moves = (
+            _trailing_means(one, span) for one in (values, np.abs(np.diff(values, prepend=np.nan)))
+        )
         low, high = np.quantile(level[: len(before)], [0.05, 0.95])
         found["extreme_level"][rows] = ((level < low) | (level > high))[ages - 1, None]
         found["turbulent"][rows] = moves[ages - 1, None] > np.quantile(moves[: len(before)], 0.9)
@@ -244,7 +301,10 @@ def _naive(present: Present, anchors: np.ndarray, standing: np.ndarray) -> dict[
 
 
 def _trailing_means(values: np.ndarray, span: int) -> np.ndarray:
-    total, count = (np.convolve(one, np.ones(span))[: len(values)] for one in (np.nan_to_num(values), ~np.isnan(values)))
+    total, count = (
+        np.convolve(one, np.ones(span))[: len(values)]
+        for one in (np.nan_to_num(values), ~np.isnan(values))
+    )
     return total / np.maximum(count, 1)
 
 
@@ -270,7 +330,9 @@ def _losses(
     naive = steps[list(NAIVE)].sub(steps["y"], axis=0).abs().assign(unique_id=steps["unique_id"])
     for name, retriever in tried.items():
         try:
-            forecast = present.own_forecast([(queries, moments[0][1])], replace(search, retriever=retriever))
+            forecast = present.own_forecast(
+                [(queries, moments[0][1])], replace(search, retriever=retriever)
+            )
         except WhmError as error:
             yield naive[:1].assign(retriever=name, note=str(error))
             continue
@@ -292,5 +354,7 @@ def _ranking(losses: pd.DataFrame) -> pd.DataFrame:
     means[scores[:2]] = means[scores[:2]].div(naive.where(naive > 0), axis=0)
     table = means.groupby("retriever", sort=False)[scores].mean()
     table["note"] = losses.groupby("retriever")["note"].max()
-    table.loc[table["note"] != "", scores] = np.nan  # a mean over fewer forecasts could not be compared
+    table.loc[table["note"] != "", scores] = (
+        np.nan
+    )  # a mean over fewer forecasts could not be compared
     return table.reset_index().sort_values("pinball", kind="stable", ignore_index=True)

@@ -86,7 +86,9 @@ def _by_name(events: Any, like: pd.Index) -> Mapping[str, Any]:
             "A table of events needs the columns event and ds, and may have end. It has "
             f"{', '.join(map(str, table))}."
         )
-    ends = pd.concat([table["ds"], table.get("end", table["ds"]).fillna(table["ds"])]).astype(object)
+    ends = pd.concat([table["ds"], table.get("end", table["ds"]).fillna(table["ds"])]).astype(
+        object
+    )
     if from_file and isinstance(like, pd.DatetimeIndex):  # a spreadsheet rewrites dates its own way
         odd = np.array([not _ISO.fullmatch(str(cell)) for cell in ends], bool)
         if odd.any():

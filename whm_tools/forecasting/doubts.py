@@ -25,24 +25,41 @@ def doubts(present: Present, forecast: Forecast) -> list[Doubt]:
 def gaps(present: Present) -> list[Doubt]:
     missing = [np.count_nonzero(np.isnan(one.values)) for one in present.fitted.panel.series]
     return [
-        (series, "gaps", f"{count:,} of its {len(one.values):,} steps have no reading, and are skipped.")
-        for series, (one, count) in enumerate(zip(present.fitted.panel.series, missing, strict=True))
+        (
+            series,
+            "gaps",
+            f"{count:,} of its {len(one.values):,} steps have no reading, and are skipped.",
+        )
+        for series, (one, count) in enumerate(
+            zip(present.fitted.panel.series, missing, strict=True)
+        )
         if count
     ]
 
 
 def _of_the_history(present: Present, forecast: Forecast) -> Iterator[Doubt]:
     timeline, anchor = present.timeline, forecast.anchor
-    series, latest = timeline.series[anchor], (timeline.now - 1)[timeline.time[timeline.now - 1].argmax()]
+    series, latest = (
+        timeline.series[anchor],
+        (timeline.now - 1)[timeline.time[timeline.now - 1].argmax()],
+    )
 
     def when(row: int) -> str:
         time = present.times(np.array([row]))[0]
         if not isinstance(time, pd.Timestamp):
             return f"step {time}"
-        return f"{time:%Y-%m-%d %H:%M}" if timeline.step[timeline.series[row]] < DAY else f"{time:%Y-%m-%d}"
+        return (
+            f"{time:%Y-%m-%d %H:%M}"
+            if timeline.step[timeline.series[row]] < DAY
+            else f"{time:%Y-%m-%d}"
+        )
 
     others = when(latest)
-    for at in np.flatnonzero(timeline.time[anchor] + timeline.step[series].clip(0, DAY) * np.isfinite(timeline.step[series]) / 2 <= timeline.time[latest]):
+    for at in np.flatnonzero(
+        timeline.time[anchor]
+        + timeline.step[series].clip(0, DAY) * np.isfinite(timeline.step[series]) / 2
+        <= timeline.time[latest]
+    ):
         yield (
             series[at],
             "ends early",
@@ -74,7 +91,9 @@ def _of_the_history(present: Present, forecast: Forecast) -> Iterator[Doubt]:
             "chance explains. This one may do the same.",
         )
     lookback = timeline.traits.lookback
-    past = timeline.values[anchor[:, None] - np.minimum(np.arange(1, lookback + 1), timeline.age(anchor)[:, None])]
+    past = timeline.values[
+        anchor[:, None] - np.minimum(np.arange(1, lookback + 1), timeline.age(anchor)[:, None])
+    ]
     for at in np.flatnonzero((np.ptp(past, axis=1) == 0) & (timeline.age(anchor) >= lookback)):
         yield (
             series[at],
@@ -97,15 +116,29 @@ def _of_what_is_known(present: Present, anchor: np.ndarray) -> Iterator[Doubt]:
     for (kind, name), rows in timeline.events.items():
         if [kind, name] not in effects.names:
             like = "is treated like other holidays" if kind == "holiday" else "has no effect"
-            for at in np.flatnonzero(rows.searchsorted(anchor + timeline.horizon) > rows.searchsorted(anchor)):
-                yield series[at], "new event", f"The history shows nothing of what {name} does, so it {like}."
+            for at in np.flatnonzero(
+                rows.searchsorted(anchor + timeline.horizon) > rows.searchsorted(anchor)
+            ):
+                yield (
+                    series[at],
+                    "new event",
+                    f"The history shows nothing of what {name} does, so it {like}.",
+                )
     if not panel.covariates:
         return
     unknown = np.array([np.isnan(present.ahead[one][1]).sum(axis=0) for one in series])
     for at, column in np.argwhere(unknown):
         name = panel.covariates[column]
-        remedy = "or is new, at {} steps, and has no effect there" if name in panel.categories else "at {} steps, so its latest value is taken"
-        yield series[at], "unknown covariate", f"{name} is not given {remedy.format(unknown[at, column])}."
+        remedy = (
+            "or is new, at {} steps, and has no effect there"
+            if name in panel.categories
+            else "at {} steps, so its latest value is taken"
+        )
+        yield (
+            series[at],
+            "unknown covariate",
+            f"{name} is not given {remedy.format(unknown[at, column])}.",
+        )
     owner = timeline.number[series]
     for term in np.flatnonzero(effects.terms[:, 1] < 0):
         column = effects.terms[term, 0]
@@ -113,9 +146,13 @@ def _of_what_is_known(present: Present, anchor: np.ndarray) -> Iterator[Doubt]:
         least, most = effects.seen[effects.row_of(owner), :, term].T
         beyond = np.maximum(least[:, None] - planned, planned - most[:, None])
         for at in np.flatnonzero(beyond.max(axis=1) > _FAR_OUTSIDE * (most - least) + 1e-4):
-            scale, mean = traits.covariate_scale[owner[at], column], traits.covariate_mean[owner[at], column]
+            scale, mean = (
+                traits.covariate_scale[owner[at], column],
+                traits.covariate_mean[owner[at], column],
+            )
             value, low, high = (
-                number(mean + scale * one, 10 * scale) for one in (planned[at, beyond[at].argmax()], least[at], most[at])
+                number(mean + scale * one, 10 * scale)
+                for one in (planned[at, beyond[at].argmax()], least[at], most[at])
             )
             yield (
                 series[at],

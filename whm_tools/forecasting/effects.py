@@ -97,7 +97,9 @@ class Effects:
         column, level = self.terms[which].T
         return np.where(level < 0, covariates[..., column], covariates[..., column] == level)
 
-    def table(self, timeline: Timeline, usual: np.ndarray, panel: Panel, level: float) -> pd.DataFrame:
+    def table(
+        self, timeline: Timeline, usual: np.ndarray, panel: Panel, level: float
+    ) -> pd.DataFrame:
         """Each effect on each fitted series at its `usual` value, in the user's units."""
         traits, z = timeline.traits, NormalDist().inv_cdf(0.5 + level / 200)
         series = np.flatnonzero(timeline.number < traits.fitted)
@@ -107,9 +109,14 @@ class Effects:
         def amounts(effect: np.ndarray) -> np.ndarray:
             return (self.applied(usual, effect, number) - usual) * traits.scale[number]
 
-        def add(name: str, kind: str, per: str, found: np.ndarray, reach: float, units: Any, note: Any) -> None:
+        def add(
+            name: str, kind: str, per: str, found: np.ndarray, reach: float, units: Any, note: Any
+        ) -> None:
             used, unshrunk, error = found[number].T[:3]
-            low, high = np.minimum(unshrunk - reach * error, used), np.maximum(unshrunk + reach * error, used)
+            low, high = (
+                np.minimum(unshrunk - reach * error, used),
+                np.maximum(unshrunk + reach * error, used),
+            )
             columns = {"effect": used + 0 * error, "low": low, "high": high}
             rows.append(
                 pd.DataFrame({"series": series, "name": name, "kind": kind, "per": per})
@@ -121,19 +128,37 @@ class Effects:
         t = z + (z**3 + z) / 20 + (5 * z**5 + 16 * z**3 + 3 * z) / 2400
         for term, (column, code) in enumerate(self.terms):
             name, (least, most) = panel.covariates[column], self.seen[number, :, term].T
-            span = np.where(most > least, most - least, np.nan) * traits.covariate_scale[number, column]
+            span = (
+                np.where(most > least, most - least, np.nan)
+                * traits.covariate_scale[number, column]
+            )
             per = "one more unit"
             if code >= 0:
                 per = f"{panel.categories[name][code]}, against {panel.categories[name][0]}"
 
-            def per_unit(slope: np.ndarray, ends: Any = (least, most), span: Any = span) -> np.ndarray:
+            def per_unit(
+                slope: np.ndarray, ends: Any = (least, most), span: Any = span
+            ) -> np.ndarray:
                 return (amounts(slope * ends[1]) - amounts(slope * ends[0])) / span
 
             low, high = map(per_unit, self.slopes[number, term, 3:].T)
-            curve = [f"It is {a:.3g} a unit at low values, and {b:.3g} at high ones." for a, b in zip(low, high, strict=True)]
-            note = np.where(np.abs(high - low) > np.maximum(np.abs(low), np.abs(high)) / 2, curve, "")
+            curve = [
+                f"It is {a:.3g} a unit at low values, and {b:.3g} at high ones."
+                for a, b in zip(low, high, strict=True)
+            ]
+            note = np.where(
+                np.abs(high - low) > np.maximum(np.abs(low), np.abs(high)) / 2, curve, ""
+            )
             note = np.where(np.isnan(self.slopes[number, term, 2]), _NO_CONTRAST, note)
-            add(name, "covariate", per, self.slopes[:, term], t, per_unit, np.where(most > least, note, _CONSTANT))
+            add(
+                name,
+                "covariate",
+                per,
+                self.slopes[:, term],
+                t,
+                per_unit,
+                np.where(most > least, note, _CONSTANT),
+            )
         found = {tuple(name): means for name, means in zip(self.names, self.means, strict=True)}
         for kind, name in {**timeline.events, **found}:
             means = found.get((kind, name), np.full((traits.fitted, 3), np.nan))
@@ -243,7 +268,12 @@ class Effects:
         return np.array([block.T @ block for block in np.array_split(weighted, BLOCKS)], float)
 
     def _slopes(
-        self, timeline: Timeline, series: int, design: np.ndarray, grams: np.ndarray, used: np.ndarray
+        self,
+        timeline: Timeline,
+        series: int,
+        design: np.ndarray,
+        grams: np.ndarray,
+        used: np.ndarray,
     ) -> np.ndarray:
         """Each term's mean slope. Its error is the jackknife's, over the blocks."""
         terms, total = len(self.terms), grams.sum(axis=0)
@@ -403,7 +433,9 @@ def _shrunk_means(
             shape = count, kinds, parts
             cell = np.ravel_multi_index((series % count, weekend % kinds, hour % parts), shape)
             # Series share much of their noise, so many are not as many times the evidence.
-            weight = np.minimum(days * parts, 1) / noise[series] ** 2 / sharing ** (0.6 * (count == 1))
+            weight = (
+                np.minimum(days * parts, 1) / noise[series] ** 2 / sharing ** (0.6 * (count == 1))
+            )
             miss = left - table[series, weekend, hour]
             precision, total = (
                 np.bincount(cell, weight * one, np.prod(shape)).reshape(shape) for one in (1, miss)
@@ -413,7 +445,9 @@ def _shrunk_means(
             if by_month:  # one odd day must not become a rule, so the days must also agree
                 scatter = np.bincount(cell, weight * (miss - mean.flat[cell]) ** 2, mean.size)
                 held = np.bincount(cell, days, mean.size)
-                evidence /= np.maximum(scatter / (held + 1e-9) * sharing ** (0.6 * (count == 1)), 1)[:, None]
+                evidence /= np.maximum(
+                    scatter / (held + 1e-9) * sharing ** (0.6 * (count == 1)), 1
+                )[:, None]
                 evidence *= (held > 3.5)[:, None]
             trust = (1 - (threshold / (evidence + 1e-30)) ** 2).clip(0)
             table[: None if count == 1 else -1] += (mean * trust[..., None]).astype(np.float32)

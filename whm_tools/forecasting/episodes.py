@@ -44,7 +44,16 @@ class Episodes:
             windows, anchor = one.pool.windows[column], one.queries.anchor[query]
             rank = 1 + np.arange(len(query)) - query.searchsorted(query)
             expected = present.memory.in_units(windows.centre, windows)
-            parts.append((anchor, rank, windows.anchor, one.shares[query, column], one.rests_on[query], expected))
+            parts.append(
+                (
+                    anchor,
+                    rank,
+                    windows.anchor,
+                    one.shares[query, column],
+                    one.rests_on[query],
+                    expected,
+                )
+            )
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return cls(present, *(column[order] for column in columns))
@@ -67,12 +76,18 @@ class Episodes:
     def analogs(self) -> pd.DataFrame:
         present, timeline = self.present, self.present.timeline
         back = np.arange(timeline.traits.lookback, 0, -1)
-        rows = [at[:, None] - np.minimum(back, timeline.age(at)[:, None]) for at in (self.anchor, self.query)]
+        rows = [
+            at[:, None] - np.minimum(back, timeline.age(at)[:, None])
+            for at in (self.anchor, self.query)
+        ]
         future = timeline.future(self.anchor)
         with warnings.catch_warnings(action="ignore"):  # a past may be all gaps
             then, now = (np.nanmean(present.readings[past], axis=1) for past in rows)
             shapes = [timeline.values[past] for past in rows]
-            shapes = [pattern_keys(np.nan_to_num(s - np.nanmean(s, axis=1, keepdims=True))) for s in shapes]
+            shapes = [
+                pattern_keys(np.nan_to_num(s - np.nanmean(s, axis=1, keepdims=True)))
+                for s in shapes
+            ]
         table = pd.DataFrame(
             {
                 "unique_id": present.ids(timeline.series[self.query]),
@@ -98,7 +113,10 @@ class Episodes:
     def _reasons(self, table: pd.DataFrame) -> list[str]:
         present, timeline = self.present, self.present.timeline
         source, asking = timeline.series[self.anchor], timeline.series[self.query]
-        scales, today = 3 * timeline.traits.scale[timeline.number[source]], _day_types(timeline, self.query)
+        scales, today = (
+            3 * timeline.traits.scale[timeline.number[source]],
+            _day_types(timeline, self.query),
+        )
         then, now = self._covariates(self.anchor), self._covariates(self.query)
         young = timeline.age(self.query) < 2 * timeline.traits.lookback
         ages = timeline.age(self.anchor), timeline.age(self.query)
@@ -110,32 +128,59 @@ class Episodes:
                 why.append(kind[0].upper() + kind[1:] + since)
             if source[at] != asking[at]:
                 why.append(f"From {present.names[source[at]]}")
-                why[-1] += f", {ages[0][at]} steps after it began (now: {ages[1][at]})" * bool(young[at])
+                why[-1] += f", {ages[0][at]} steps after it began (now: {ages[1][at]})" * bool(
+                    young[at]
+                )
             elif not np.isnan(row.level_gap):
                 why.append(f"Level {number(row.level_gap, scale, signed=True)} against now")
             why.append(f"Likeness of shape {number(row.likeness, 1)}")
             why += [f"{name} {then[name][at]} (now: {now[name][at]})" for name in then]
-            why.append(f"Expected a mean of {number(row.expected, scale)}, and {number(row.happened, scale)} followed")
+            why.append(
+                f"Expected a mean of {number(row.expected, scale)}, and {number(row.happened, scale)} followed"
+            )
             reasons.append(". ".join(why) + ".")
         return reasons
 
     def _covariates(self, anchors: np.ndarray) -> dict[str, list[str]]:
         """The strongest few over each window's future: a number's range, or the commonest word."""
-        timeline, panel, effects = self.present.timeline, self.present.fitted.panel, self.present.memory.model.effects
+        timeline, panel, effects = (
+            self.present.timeline,
+            self.present.fitted.panel,
+            self.present.memory.model.effects,
+        )
         told, owner = {}, timeline.number[timeline.series[anchors]]
         for column in list(dict.fromkeys(effects.terms[effects.shown, 0]))[:_COVARIATES_TOLD]:
-            name, values = panel.covariates[column], timeline.covariates[timeline.future(anchors), column]
+            name, values = (
+                panel.covariates[column],
+                timeline.covariates[timeline.future(anchors), column],
+            )
             if name in panel.categories:
                 words = dict(enumerate(panel.categories[name]))
-                told[name] = [", ".join(words.get(code, "unknown") for code in dict.fromkeys(row.tolist())) for row in values]
+                told[name] = [
+                    ", ".join(words.get(code, "unknown") for code in dict.fromkeys(row.tolist()))
+                    for row in values
+                ]
                 continue
-            scale, mean = timeline.traits.covariate_scale[owner, column], timeline.traits.covariate_mean[owner, column]
-            ends = zip(mean + scale * values.min(axis=1), mean + scale * values.max(axis=1), scale, strict=True)
-            told[name] = [" to ".join(dict.fromkeys(number(end, 10 * size) for end in pair)) for *pair, size in ends]
+            scale, mean = (
+                timeline.traits.covariate_scale[owner, column],
+                timeline.traits.covariate_mean[owner, column],
+            )
+            ends = zip(
+                mean + scale * values.min(axis=1),
+                mean + scale * values.max(axis=1),
+                scale,
+                strict=True,
+            )
+            told[name] = [
+                " to ".join(dict.fromkeys(number(end, 10 * size) for end in pair))
+                for *pair, size in ends
+            ]
         return told
 
 
-def _heaviest_apart(timeline: Timeline, weighed: Weighed, k: int, spacing: int | None) -> tuple[np.ndarray, ...]:
+def _heaviest_apart(
+    timeline: Timeline, weighed: Weighed, k: int, spacing: int | None
+) -> tuple[np.ndarray, ...]:
     """Queries, and their candidates in turn. Within a series none is near another, or the query."""
     theirs, lookback = weighed.pool.windows.anchor, timeline.traits.lookback
     series, whole = timeline.series[theirs], lookback + timeline.horizon
@@ -143,7 +188,9 @@ def _heaviest_apart(timeline: Timeline, weighed: Weighed, k: int, spacing: int |
     apart = spacing or np.where(roomy, whole, max(lookback, timeline.horizon))
     left, taken, picks = weighed.shares.copy(), weighed.queries.anchor, []
     for _ in range(min(k, len(theirs))):
-        left[(np.abs(theirs - taken[:, None]) < apart) & (series == timeline.series[taken, None])] = 0
+        left[
+            (np.abs(theirs - taken[:, None]) < apart) & (series == timeline.series[taken, None])
+        ] = 0
         if not left.any():
             break
         best = left.argmax(axis=1)
@@ -158,7 +205,10 @@ def _day_types(timeline: Timeline, anchors: np.ndarray) -> list[str]:
     last, steps = anchors + timeline.horizon - 1, timeline.step[timeline.series[anchors]]
     start, end = (pd.DatetimeIndex(timeline.wall[at].astype("M8[us]")) for at in (anchors, last))
     # Where a day has many rows, Monday to Friday count as one kind.
-    days = [np.where((steps < DAY) & (at.day_of_week < 5), "weekday", at.day_name()) for at in (start, end)]
+    days = [
+        np.where((steps < DAY) & (at.day_of_week < 5), "weekday", at.day_name())
+        for at in (start, end)
+    ]
     kinds = np.select(
         [np.isinf(steps), steps >= WEEK, (end - start).days >= 6, days[0] == days[1]],
         ["", "from " + start.month_name(), "from a " + start.day_name(), days[0]],

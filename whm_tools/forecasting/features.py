@@ -60,14 +60,20 @@ def median_of_five(a: Any, b: Any, c: Any, d: Any, e: Any) -> np.ndarray:
     return np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e))
 
 
-def without_spikes(values: np.ndarray, first: np.ndarray, span: np.ndarray, cycle: np.ndarray) -> np.ndarray:
+def without_spikes(
+    values: np.ndarray, first: np.ndarray, span: np.ndarray, cycle: np.ndarray
+) -> np.ndarray:
     """A reading far from the latest five's median is cut down, unless it was so a cycle before."""
     number = np.arange(len(values))
     lags = [values[np.maximum(number - back, first)] for back in range(5)]
     middle = median_of_five(*lags)
     gap = np.abs(values - middle)
     usual = RunningMean(np.sqrt(np.abs(values - lags[4])))(first, number, 14 * span) ** 2
-    reach = np.where(number - first < np.maximum(2 * span, 12), np.inf, P("TAME", 6) * usual + 0.3*np.abs(middle))
+    reach = np.where(
+        number - first < np.maximum(2 * span, 12),
+        np.inf,
+        P("TAME", 6) * usual + 0.3 * np.abs(middle),
+    )
     for back in (span, cycle):
         reach = np.maximum(reach, 1.5 * gap[np.maximum(number - np.maximum(back, 2), first)])
     moving = RunningMean(values != lags[1])(first, number, 14 * span) > 0.6
@@ -117,7 +123,9 @@ class Season:
     def _growth(now: np.ndarray, then: np.ndarray) -> np.ndarray:
         return np.minimum((now + 1e-9) / (then + 1e-9), 4)
 
-    def trust(self, first: np.ndarray, end: np.ndarray, cycle: np.ndarray, cycles: int = 40) -> np.ndarray:
+    def trust(
+        self, first: np.ndarray, end: np.ndarray, cycle: np.ndarray, cycles: int = 40
+    ) -> np.ndarray:
         """From 0 to 1: how much of the usual departures has come true."""
         settled = np.maximum(end - cycle // 2 - 1, first)
         product, square = (part(first, settled, cycles * cycle) for part in self._agreement)
@@ -125,7 +133,9 @@ class Season:
         share = np.clip(1.15 * product / (square + 1e-18), 0, 1)
         return (evidence * share + 3 * 0.7) / (evidence + 3)
 
-    def places(self, slot: np.ndarray, first: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, ...]:
+    def places(
+        self, slot: np.ndarray, first: np.ndarray, end: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """The stretch of `order` that holds each slot's readings from `first` up to `end`."""
         key = slot.astype(np.int64) * (len(self.values) + 1)
         return np.searchsorted(self._keys, key + first), np.searchsorted(self._keys, key + end)
@@ -197,7 +207,9 @@ class Summaries:
         size = np.where(signed, 1, np.abs(self._plain(first, number + 1, span)))
         size = self._size = size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)
         self._seasons, tamed = [], values
-        for name, slot, cycle in zip(("short", "long"), timeline.slots.T, (short, long), strict=True):
+        for name, slot, cycle in zip(
+            ("short", "long"), timeline.slots.T, (short, long), strict=True
+        ):
             if f"{name} cycle" in timeline.traits.has:
                 season = Season(values, slot[present], first, cycle[series], size)
                 self._seasons.append((season, slot, cycle))
@@ -254,10 +266,17 @@ class Summaries:
         )
         unit = near * (far / near) ** (np.log(np.minimum(ahead, 4 * self._lag)) / np.log(self._lag))
         context = [1 / np.sqrt(ahead), np.log(far / near), np.log(unit / near)]
-        for errors, size_of in ((recent[0], near), (recent[1], far), (lasting[0], near), (lasting[1], far)):
+        for errors, size_of in (
+            (recent[0], near),
+            (recent[1], far),
+            (lasting[0], near),
+            (lasting[1], far),
+        ):
             context += list(np.log((errors + floor) / size_of))
         for readings in (2, span):
-            context += [np.log((miss(one, readings) + floor) / near + 0.1) for one in self._misses[0][:2]]
+            context += [
+                np.log((miss(one, readings) + floor) / near + 0.1) for one in self._misses[0][:2]
+            ]
 
         # The base is a blend of those levels, by their record, plus the usual seasons.
         levels = np.array([level(1), level(span), level(6 * span)])
@@ -268,24 +287,36 @@ class Summaries:
             blends.append((weight * levels).sum(axis=0) / weight.sum(axis=0))
         centre = near_share * blends[0] + (1 - near_share) * blends[1]
         forecasts = [one - centre for one in levels]
-        forecasts += [level(n) - centre for n in (2, 3, span // 2 + 2, 2 * span, 3 * span, 24 * span, count)]
+        forecasts += [
+            level(n) - centre for n in (2, 3, span // 2 + 2, 2 * span, 3 * span, 24 * span, count)
+        ]
         latest = np.maximum(end - 1 - np.arange(7)[:, None, None] * (1 + span // 8), first)
         forecasts.append(np.median(self._level(latest, latest + 1, 1), axis=0) - centre)
         for readings, damping in ((span // 4, 4), (span, 1), (3 * span, 1)):
             back = np.maximum(np.minimum(readings, count // 2), 1)
             slope = (level(back) - level(back, back)) / back
             forecasts.append(slope * ahead / (1 + ahead / (4 * damping * back)) / 2)
-        forecasts.append((level(span) - level(span, count - span)) / np.maximum(count - span, 1) * ahead)
+        forecasts.append(
+            (level(span) - level(span, count - span)) / np.maximum(count - span, 1) * ahead
+        )
 
         seasonal, spreads = 0 * unit, []
         for number, (season, slot, cycle) in enumerate(self._seasons):
             cycle = cycle[series]
-            said, trust = season.ahead(slot[row], first, end, cycle, size), season.trust(first, end, cycle)
+            said, trust = (
+                season.ahead(slot[row], first, end, cycle, size),
+                season.trust(first, end, cycle),
+            )
             usual = trust * said["usual"]
             own_level = season.level(first, end, cycle)
             forecasts += [usual, own_level - centre, season.values[end - 1] - centre - usual]
-            forecasts += [said[name] - usual for name in ("usual", "latest", "added", "recent", "median", "second")]
-            forecasts += [own_level + said[name] - centre - usual for name in ("reading", "typical")]
+            forecasts += [
+                said[name] - usual
+                for name in ("usual", "latest", "added", "recent", "median", "second")
+            ]
+            forecasts += [
+                own_level + said[name] - centre - usual for name in ("reading", "typical")
+            ]
             seasonal = seasonal + usual
             lately = season.trust(first, end, cycle, 3)
             context += [trust, lately]
@@ -293,9 +324,15 @@ class Summaries:
             spreads.append(said["spread"])
             if number == 0:
                 # The readings on either side of the slot's latest, and the latest cycle's extremes.
-                beside = [season.values[np.clip(said["at"] + side, first, end - 1)] for side in (-1, 1)]
-                forecasts.append(np.where(cycle > 1, (beside[0] + beside[1]) / 2 - centre - usual, 0))
-                some = season.values[np.maximum(end - 1 - np.arange(12)[:, None, None] * cycle // 12, first)]
+                beside = [
+                    season.values[np.clip(said["at"] + side, first, end - 1)] for side in (-1, 1)
+                ]
+                forecasts.append(
+                    np.where(cycle > 1, (beside[0] + beside[1]) / 2 - centre - usual, 0)
+                )
+                some = season.values[
+                    np.maximum(end - 1 - np.arange(12)[:, None, None] * cycle // 12, first)
+                ]
                 forecasts += [extreme(some, axis=0) - own_level for extreme in (np.min, np.max)]
                 start, stop = season.places(slot[row], first, end)
                 held = np.minimum(stop - start, 28)
@@ -311,9 +348,15 @@ class Summaries:
             mean = self._mean_effect
             earlier = np.maximum(row - (step // span + 1) * span, start)
             forecasts += [effect[row] - mean(start, anchor, n) for n in (1, span, 6 * span)]
-            forecasts += [effect[row] - effect[earlier], mean(start, np.minimum(row + span // 2, anchor + timeline.horizon), span) - mean(start, anchor, span)]
+            forecasts += [
+                effect[row] - effect[earlier],
+                mean(start, np.minimum(row + span // 2, anchor + timeline.horizon), span)
+                - mean(start, anchor, span),
+            ]
             product, square = (one(first, end, 14 * span) for one in self._response)
-            forecasts.append((product / (square + 1e-9)).clip(-1, 1) * (effect[row] - effect[earlier]))
+            forecasts.append(
+                (product / (square + 1e-9)).clip(-1, 1) * (effect[row] - effect[earlier])
+            )
         forecasts += self._earlier_years(anchor, row, first, end)
         signed = self._negatives[end] > self._negatives[first]
         forecasts.append(np.where(signed, 0, -base).clip(-3 * unit, 3 * unit))
@@ -337,9 +380,20 @@ class Summaries:
         if 1 < fitted <= NAMED_SERIES:
             context += [timeline.number[series] == number for number in range(fitted)]
         for column in self._known.T:
-            before = np.mean([column[np.maximum(anchor - 1 - n * span // 6, timeline.first[series])] for n in range(6)], axis=0)
+            before = np.mean(
+                [
+                    column[np.maximum(anchor - 1 - n * span // 6, timeline.first[series])]
+                    for n in range(6)
+                ],
+                axis=0,
+            )
             earlier = np.maximum(row - (step // span + 1) * span, timeline.first[series])
-            context += [column[row], column[row] - before, column[row] - column[earlier], column[anchor - 1] - before]
+            context += [
+                column[row],
+                column[row] - before,
+                column[row] - column[earlier],
+                column[anchor - 1] - before,
+            ]
 
         inputs = np.empty((len(forecasts) + len(context), *row.shape), np.float32)
         for number, feature in enumerate(forecasts + context):
@@ -396,12 +450,18 @@ class Summaries:
             around = self._level(first, np.minimum(then + wide // 2 + 1, end), wide)
             season = self._level(first, np.minimum(then + 3 * wide, end), 6 * wide)
             day = self._level(first, np.minimum(then + week // 14 + 1, end), week // 7 + 1)
-            moves = around - self._level(first, before, wide), season - self._level(first, before, 4 * wide)
+            moves = (
+                around - self._level(first, before, wide),
+                season - self._level(first, before, 4 * wide),
+            )
             found.append(np.where(usable, [*moves, day - around], np.nan))
         if not found:
             return [np.zeros((1, 1))] * 6
         ordered = np.sort(found, axis=0)  # gaps go last
         count = (~np.isnan(ordered)).sum(axis=0, keepdims=True)
-        low, high = (np.nan_to_num(np.take_along_axis(ordered, at.clip(0), 0)[0]) for at in ((count - 1) // 2, count // 2))
+        low, high = (
+            np.nan_to_num(np.take_along_axis(ordered, at.clip(0), 0)[0])
+            for at in ((count - 1) // 2, count // 2)
+        )
         agreed = np.where(low * high > 0, np.where(low > 0, low, high), 0)
         return [*((low + high) / 2 * (count[0] > 1)), *agreed]

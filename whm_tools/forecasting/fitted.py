@@ -48,7 +48,9 @@ class Fitted:
         levels = [len(panel.categories.get(name, ())) for name in panel.covariates]
         history = History(timeline, Effects.fit(timeline, levels))
         model = Model.fit(history)
-        fitted = cls(setup=setup, panel=panel, traits=traits, model=model, latest=[Memory(model, history)])
+        fitted = cls(
+            setup=setup, panel=panel, traits=traits, model=model, latest=[Memory(model, history)]
+        )
         if setup.backbone is None:
             return fitted
         return replace(fitted, fusion=Present(fitted, ahead, fitted.latest[0]).fusion())
@@ -64,7 +66,11 @@ class Fitted:
         timeline, earlier = timeline or self.timeline(ahead), next(iter(self.latest), None)
         if not (earlier and timeline.continues(earlier.timeline, plans=False)):
             earlier = None
-        if earlier and len(timeline.time) == len(earlier.timeline.time) and timeline.continues(earlier.timeline):
+        if (
+            earlier
+            and len(timeline.time) == len(earlier.timeline.time)
+            and timeline.continues(earlier.timeline)
+        ):
             return Present(self, ahead, earlier)
         self.latest[:] = [Memory(self.model, History(timeline, self.model.effects), earlier)]
         return Present(self, ahead, self.latest[0])
@@ -101,23 +107,35 @@ class Present:
     def readings(self) -> np.ndarray:
         """The timeline's values, exactly as they were given."""
         blank = np.full(self.timeline.horizon, np.nan)
-        return np.concatenate([part for one in self.fitted.panel.series for part in (one.values, blank)])
+        return np.concatenate(
+            [part for one in self.fitted.panel.series for part in (one.values, blank)]
+        )
 
     def covariates(self, series: int) -> np.ndarray:
         """As they were given, over the series' rows and its horizon."""
         return np.vstack([self.fitted.panel.series[series].covariates, self.ahead[series][1]])
 
-    def weigh(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Iterator[Weighed]:
+    def weigh(
+        self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search
+    ) -> Iterator[Weighed]:
         """Each moment has some queries, and every series' anchor at the time."""
         pick = picker(search.retriever, self.timeline, moments[0][1])
         if callable(pick):  # it learns from one memory, as in the paper: that of the first moment
-            moments = [(np.unique(np.concatenate([queries for queries, _ in moments])), moments[0][1])]
+            moments = [
+                (np.unique(np.concatenate([queries for queries, _ in moments])), moments[0][1])
+            ]
         rounds = (one for moment in moments for one in self.memory.rounds(*moment, search))
         return self.memory.weigh(rounds, pick)
 
-    def own_forecast(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Forecast:
+    def own_forecast(
+        self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search
+    ) -> Forecast:
         forecast = Forecast.joined([one.forecast() for one in self.weigh(moments, search)])
-        return replace(forecast, floor=forecast.floor - np.inf) if self.fitted.setup.allow_negative else forecast
+        return (
+            replace(forecast, floor=forecast.floor - np.inf)
+            if self.fitted.setup.allow_negative
+            else forecast
+        )
 
     def forecast(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Forecast:
         """With the backbone's, if there is one."""
@@ -142,7 +160,9 @@ class Present:
             for name, levels in panel.categories.items():
                 known[name] = pd.Series(levels, dtype=object).reindex(known[name]).to_numpy()
             y = np.where(rows < anchor, self.readings[rows], np.nan)
-            return pd.DataFrame({"unique_id": self._ids[series], "ds": self.times(rows), "y": y} | known)
+            return pd.DataFrame(
+                {"unique_id": self._ids[series], "ds": self.times(rows), "y": y} | known
+            )
 
         cycles = timeline.cycles[timeline.series[own.anchor], 0]
         return backbone_quantiles(self.fitted.setup.backbone, map(rows, own.anchor), cycles, own)

@@ -129,7 +129,9 @@ class AnalogForecaster:
         check_counts(horizon=horizon or 0, jobs=jobs)
         check_counts(SHORTEST_PAST, lookback=lookback)
         if alias in ("", "unique_id", "ds", "y", "cutoff", "quantity"):
-            raise WhmError(f"The alias cannot be {alias!r}, which is empty or names another column.")
+            raise WhmError(
+                f"The alias cannot be {alias!r}, which is empty or names another column."
+            )
         self.horizon, self.lookback, self.jobs = int(horizon), lookback and int(lookback), jobs
         self.retriever, self.backbone = checked_retriever(retriever), resolved(backbone)
         self.alias, self.allow_negative = alias, bool(allow_negative)
@@ -183,7 +185,9 @@ class AnalogForecaster:
             "rows": [len(one.values) for one in series],
             "missing": [np.count_nonzero(np.isnan(one.values)) for one in series],
             "steps": [one.clock.description for one in series],
-            "cycles": [tuple(c for c in both if c > 1) for both in present.timeline.cycles.tolist()],
+            "cycles": [
+                tuple(c for c in both if c > 1) for both in present.timeline.cycles.tolist()
+            ],
             "lookback": self._fitted.traits.lookback,
         }
         if fusion := self._fitted.fusion:
@@ -196,7 +200,11 @@ class AnalogForecaster:
         series = present.timeline.series
         rows = np.flatnonzero(np.arange(len(series)) < present.timeline.now[series])
         return pd.DataFrame(
-            {"unique_id": present.ids(series[rows]), "ds": present.times(rows), "y": present.readings[rows]}
+            {
+                "unique_id": present.ids(series[rows]),
+                "ds": present.times(rows),
+                "y": present.readings[rows],
+            }
         )
 
     def predict(self, level: Level = (80,), **options: Unpack[Options]) -> pd.DataFrame:
@@ -239,25 +247,37 @@ class AnalogForecaster:
         present, wanted = asked.present, set(asked.present.timeline.series[asked.queries])
         found = [*asked.doubts, *(gap for gap in gaps(present) if gap[0] in wanted)]
         rows = [(present.names[series], *rest) for series, *rest in found]
-        left_out = asked.unplanned | (present.fitted.panel.skipped if options.get("only") is None else {})
-        rows += [(name, "left out", f"Left out: {why.rstrip('.')}.") for name, why in left_out.items()]
+        left_out = asked.unplanned | (
+            present.fitted.panel.skipped if options.get("only") is None else {}
+        )
+        rows += [
+            (name, "left out", f"Left out: {why.rstrip('.')}.") for name, why in left_out.items()
+        ]
         table = pd.DataFrame(rows, columns=["unique_id", "kind", "message"])
         return table.assign(unique_id=present.fitted.panel.ids(table["unique_id"]))
 
-    def analogs(self, k: int = 10, *, spacing: int | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+    def analogs(
+        self, k: int = 10, *, spacing: int | None = None, **options: Unpack[Options]
+    ) -> pd.DataFrame:
         """Each series' k heaviest episodes, and why. `weight` is each one's share of the forecast.
 
         `spacing` is the least number of rows between episodes; by default none overlap.
         """
         asked = self._ask(options)
         episodes = asked.episodes(k, spacing)
-        counts = np.bincount(asked.queries.searchsorted(episodes.query), minlength=len(asked.queries))
+        counts = np.bincount(
+            asked.queries.searchsorted(episodes.query), minlength=len(asked.queries)
+        )
         names = asked.present.names[asked.present.timeline.series[asked.queries]]
         if few := dict(zip(names[counts < k], map(str, counts[counts < k]), strict=True)):
-            warnings.warn(f"There are fewer than {k} separate episodes. {by_name(few)}", stacklevel=2)
+            warnings.warn(
+                f"There are fewer than {k} separate episodes. {by_name(few)}", stacklevel=2
+            )
         return episodes.analogs()
 
-    def outcomes(self, k: int = 10, *, spacing: int | None = None, **options: Unpack[Options]) -> pd.DataFrame:
+    def outcomes(
+        self, k: int = 10, *, spacing: int | None = None, **options: Unpack[Options]
+    ) -> pd.DataFrame:
         """What followed each of `analogs()`, step by step: `y`, beside what was `expected`."""
         return self._ask(options).episodes(k, spacing).outcomes()
 
@@ -267,7 +287,9 @@ class AnalogForecaster:
             raise WhmError(f"effects takes one level, and not {level!r}.")
         present = (self if as_of is None else self.as_of(as_of))._present(None)
         history, timeline = present.memory.history, present.timeline
-        back = np.minimum(np.arange(1, timeline.traits.lookback + 1), timeline.age(timeline.now)[:, None])
+        back = np.minimum(
+            np.arange(1, timeline.traits.lookback + 1), timeline.age(timeline.now)[:, None]
+        )
         usual = np.nanmean(history.values[timeline.now[:, None] - back], axis=1)
         table = history.effects.table(timeline, usual, present.fitted.panel, levels[0])
         table.insert(0, "unique_id", present.ids(table.pop("series").to_numpy()))
@@ -285,14 +307,18 @@ class AnalogForecaster:
         """One series' forecast above its heaviest episodes."""
         from whm_tools.forecasting.plots import forecast_and_episodes
 
-        model = copy.copy(self if options.get("as_of") is None else self.as_of(options.pop("as_of")))
+        model = copy.copy(
+            self if options.get("as_of") is None else self.as_of(options.pop("as_of"))
+        )
         model.alias = None
         options["only"] = [model._fitted.panel.series[0].name if unique_id is None else unique_id]
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             forecast = model.predict(level, **options)
         episodes = model._ask(options).episodes(k, spacing)
         name = forecast["unique_id"].iloc[0]
-        return forecast_and_episodes(name, model.history(), forecast, episodes.analogs(), episodes.outcomes())
+        return forecast_and_episodes(
+            name, model.history(), forecast, episodes.analogs(), episodes.outcomes()
+        )
 
     def analysis(self, **options: Any) -> "Analysis":
         """The page that `whm analyze` writes, with its tables."""
@@ -316,7 +342,9 @@ class AnalogForecaster:
         `retrievers` ranks them all too. With `df`, options may be those of `read_series`.
         """
         check_counts(n_windows=n_windows, step_size=step_size, refits=refits)
-        reading = {name: options.pop(name) for name in HELP.keys() & options.keys() if df is not None}
+        reading = {
+            name: options.pop(name) for name in HELP.keys() & options.keys() if df is not None
+        }
         if df is None:
             panel = self._fitted.panel
         elif self._held:
@@ -329,11 +357,20 @@ class AnalogForecaster:
         if options.get("as_of") is not None:
             panel = panel.before(moment(options["as_of"], panel.series[0].times), self.horizon)
         names = [panel.series[at].name for at in _chosen(panel, options.get("only"))]
-        plan = Plan(n_windows=n_windows, step_size=step_size, refits=refits, levels=checked_levels(level), rank=retrievers)
+        plan = Plan(
+            n_windows=n_windows,
+            step_size=step_size,
+            refits=refits,
+            levels=checked_levels(level),
+            rank=retrievers,
+        )
         found = backtest(panel, self._setup(panel), search, plan, names, self.jobs)
         found.skipped.update({} if df is None else panel.skipped)
         if found.skipped:
-            warnings.warn(f"{len(found.skipped)} series cannot be backtested. {by_name(found.skipped)}", stacklevel=2)
+            warnings.warn(
+                f"{len(found.skipped)} series cannot be backtested. {by_name(found.skipped)}",
+                stacklevel=2,
+            )
         return found
 
     def cross_validation(
@@ -355,9 +392,13 @@ class AnalogForecaster:
     def save(self, path: str | Path) -> None:
         """The file holds the series too, since they are the episodes. It holds no code."""
         fitted = self._fitted
-        settings = {name: getattr(self, name) for name in ("horizon", "lookback", "alias", "allow_negative")}
+        settings = {
+            name: getattr(self, name) for name in ("horizon", "lookback", "alias", "allow_negative")
+        }
         settings["retriever"] = self.retriever if isinstance(self.retriever, str) else _YOURS
-        settings["backbone"] = self.backbone if self.backbone is None or is_model_name(self.backbone) else _YOURS
+        settings["backbone"] = (
+            self.backbone if self.backbone is None or is_model_name(self.backbone) else _YOURS
+        )
         fit = {"traits": fitted.traits, "model": fitted.model, "fusion": fitted.fusion}
         storage.save(Path(path).expanduser(), settings, fitted.setup.calendar, fitted.panel, **fit)
 
@@ -366,17 +407,23 @@ class AnalogForecaster:
         """A retriever or backbone that was your own code must be given again."""
         settings, calendar, panel, fit = storage.load(Path(path).expanduser())
         if backbone is not None and settings.get("backbone") != _YOURS:
-            raise WhmError(f"{path} was not fitted with a backbone of your own. To change it, fit again.")
+            raise WhmError(
+                f"{path} was not fitted with a backbone of your own. To change it, fit again."
+            )
         if not (settings.get("backbone") is None or is_model_name(settings["backbone"])):
             settings["backbone"] = _YOURS  # a file never names code to run
         for name, given in (("retriever", retriever), ("backbone", backbone)):
             if given is not None:
                 settings[name] = given
             elif settings.get(name) == _YOURS:
-                raise WhmError(f"{path} was fitted with a {name} of your own. Pass it to load as {name}=.")
+                raise WhmError(
+                    f"{path} was fitted with a {name} of your own. Pass it to load as {name}=."
+                )
         loaded = cls(covariates=panel.covariates, **settings)
         loaded._calendar = calendar
-        loaded._hold(Fitted(setup=loaded._setup(panel), panel=panel, **fit) if fit else loaded._fit(panel))
+        loaded._hold(
+            Fitted(setup=loaded._setup(panel), panel=panel, **fit) if fit else loaded._fit(panel)
+        )
         return loaded
 
     def _hold(self, fitted: Fitted | None) -> None:
@@ -400,7 +447,9 @@ class AnalogForecaster:
         return Setup(
             horizon=self.horizon,
             lookback=self.lookback,
-            calendar=calendar if isinstance(calendar, Calendar) else Calendar.of(*calendar, panel.series[0].times),
+            calendar=calendar
+            if isinstance(calendar, Calendar)
+            else Calendar.of(*calendar, panel.series[0].times),
             backbone=self.backbone,
             allow_negative=self.allow_negative,
         )
@@ -411,14 +460,17 @@ class AnalogForecaster:
         check_choice("scope", scope := options.get("scope", "cross"), ("same", "cross"))
         retriever, like = options.get("retriever"), panel.series[0].times
         dates = (spans(options.get(name), like) for name in ("include", "exclude"))
-        return Search(checked_retriever(self.retriever if retriever is None else retriever), scope, *dates)
+        return Search(
+            checked_retriever(self.retriever if retriever is None else retriever), scope, *dates
+        )
 
     @_alone
     def _present(self, X_df: Any) -> Present:
         if self._shown is None or X_df is not None or self.covariates:
             ahead = self._fitted.panel.ahead(self.horizon, X_df)
             if self._shown is None or any(
-                new[1].tobytes() != old[1].tobytes() for new, old in zip(ahead, self._shown.ahead, strict=True)
+                new[1].tobytes() != old[1].tobytes()
+                for new, old in zip(ahead, self._shown.ahead, strict=True)
             ):
                 self._shown = self._fitted.present(ahead)
         return self._shown
@@ -434,10 +486,17 @@ class AnalogForecaster:
         if len(unplanned) == len(series):
             raise WhmError(f"No series can be forecast. {by_name(unplanned)}")
         if unplanned and not quiet:
-            warnings.warn(f"{len(unplanned)} series cannot be forecast. {by_name(unplanned)}", stacklevel=3)
+            warnings.warn(
+                f"{len(unplanned)} series cannot be forecast. {by_name(unplanned)}", stacklevel=3
+            )
         queries = present.timeline.now[[at for at in series if present.names[at] not in unplanned]]
         last = model._asked
-        if not (last and last.present is present and last.search == search and np.array_equal(last.queries, queries)):
+        if not (
+            last
+            and last.present is present
+            and last.search == search
+            and np.array_equal(last.queries, queries)
+        ):
             last = model._asked = _Question(present, queries, search, unplanned)
         return last
 
@@ -478,7 +537,10 @@ def _unplanned(present: Present, series: list[int]) -> dict[str, str]:
         blank = np.isnan(present.ahead[at][1]).all(axis=0)
         # A word that is new is unknown too, and a column that the series never had is no loss.
         lacking = blank & (~words | blank.all())
-        if lacking.any() and (lacking := lacking & ~np.isnan(panel.series[at].covariates).all(axis=0)).any():
+        if (
+            lacking.any()
+            and (lacking := lacking & ~np.isnan(panel.series[at].covariates).all(axis=0)).any()
+        ):
             found[present.names[at]] = (
                 f"the covariate {panel.covariates[lacking.argmax()]!r} is needed over the horizon, from "
                 f"{present.ahead[at][0][0]}. Give it in {option('X_df')}, or in further rows with no value"
@@ -493,11 +555,15 @@ def _tell(source: Any, panel: Panel, before: Panel | None) -> None:
     for note in panel.notes:
         if note not in told:
             warnings.warn(note, stacklevel=3)
-    if new := {name: why for name, why in panel.skipped.items() if not before or name not in before.skipped}:
+    if new := {
+        name: why for name, why in panel.skipped.items() if not before or name not in before.skipped
+    }:
         warnings.warn(f"{len(new)} series cannot be fitted. {by_name(new)}", stacklevel=3)
     had, has = (
         {one.name: np.count_nonzero(np.isnan(one.values)) for one in (some.series if some else ())}
         for some in (before, panel)
     )
-    if more := {name: f"{count:,} missing" for name, count in has.items() if count > had.get(name, 0)}:
+    if more := {
+        name: f"{count:,} missing" for name, count in has.items() if count > had.get(name, 0)
+    }:
         warnings.warn(f"Gaps are skipped, and never filled. {by_name(more)}", stacklevel=3)

@@ -16,7 +16,10 @@ from whm_core.guidance.relevance import FOLDS, Layers, P, train_briefly
 from whm_core.training import restored, seeded, weights_of
 
 UNSEEN = -1  # the fold of a row that came after the fit
-_NOISE = P("N1", 0.5), P("N2", 1.2)  # each fold has a network for each; noisy inputs keep them smooth
+_NOISE = (
+    P("N1", 0.5),
+    P("N2", 1.2),
+)  # each fold has a network for each; noisy inputs keep them smooth
 _PENALTIES = np.array([1e-3, 1e-2, 0.1, 1, 10, 1e3])
 
 
@@ -43,7 +46,9 @@ class _Gates(nn.Module):
 
     def forward(self, inputs: Tensor, forecasts: Tensor) -> Tensor:
         gates = self.layers(inputs)
-        return P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * forecasts).sum(dim=-1)
+        return P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * forecasts).sum(
+            dim=-1
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +83,12 @@ class Guide:
 
         shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
         own = [regress(examples.number == number, shared) for number in range(named)]
-        guide = replace(guide, linear=np.array([*own, shared]), gates=guide._trained(examples, steps))
+        guide = replace(
+            guide, linear=np.array([*own, shared]), gates=guide._trained(examples, steps)
+        )
         members = guide._members(examples.inputs, examples.number, examples.fold)
-        if P("DUMP", 0): DUMP.append((members, examples))
+        if P("DUMP", 0):
+            DUMP.append((members, examples))
         return replace(guide, blend=_blend(members, examples))
 
     def __call__(self, inputs: np.ndarray, number: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -88,7 +96,7 @@ class Guide:
 
     def standardised(self, inputs: np.ndarray) -> np.ndarray:
         squashed = torch.as_tensor(inputs.clip(*self.bounds))
-        squashed = squashed.abs().log1p_().copysign_(squashed) if P("L1P",0) else squashed.asinh_()
+        squashed = squashed.abs().log1p_().copysign_(squashed) if P("L1P", 0) else squashed.asinh_()
         return (squashed.numpy() - self.mean) / self.spread
 
     def _design(self, inputs: np.ndarray) -> np.ndarray:
@@ -106,10 +114,15 @@ class Guide:
             torch.as_tensor, (examples.target, examples.importance, examples.fold)
         )
         seen = [(fold != held).nonzero()[:, 0] for held in range(FOLDS)]
-        size, batch = torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None], int(P("GB", 192))
+        size, batch = (
+            torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None],
+            int(P("GB", 192)),
+        )
 
         def draw() -> Tensor:
-            return torch.stack([rows[torch.randint(len(rows), (batch,))] for rows in seen * len(_NOISE)])
+            return torch.stack(
+                [rows[torch.randint(len(rows), (batch,))] for rows in seen * len(_NOISE)]
+            )
 
         def loss(model: nn.Module, rows: Tensor) -> Tensor:
             start = int(torch.randint(len(noise) - batch, ()))
@@ -122,7 +135,9 @@ class Guide:
         with seeded(int(P("SEED", 0))):
             noise = torch.randn(16 * batch, inputs.shape[1])
             model = _Gates(inputs.shape[1], self.forecasts)
-            train_briefly(model, loss, draw, steps, learning_rate=P("GLR", 0.006), weight_decay=P("GWD", 0.1))
+            train_briefly(
+                model, loss, draw, steps, learning_rate=P("GLR", 0.006), weight_decay=P("GWD", 0.1)
+            )
         return weights_of(model)
 
     @cached_property
@@ -138,9 +153,18 @@ class Guide:
             every = np.flatnonzero((fold == held) | (fold == UNSEEN))
             for rows in np.array_split(every, 1 + len(every) // 4096):
                 some = inputs[rows]
-                said[rows, 0] += np.einsum("rc,rc->r", self._design(some), self.linear[own[rows], held])
-                gates = self._networks.layers(torch.as_tensor(self.standardised(some)).expand(len(_NOISE), -1, -1), slice(held, None, FOLDS))
-                said[rows, 1:] += (P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * torch.as_tensor(self._simple(some))).sum(dim=-1)).T.numpy()
+                said[rows, 0] += np.einsum(
+                    "rc,rc->r", self._design(some), self.linear[own[rows], held]
+                )
+                gates = self._networks.layers(
+                    torch.as_tensor(self.standardised(some)).expand(len(_NOISE), -1, -1),
+                    slice(held, None, FOLDS),
+                )
+                said[rows, 1:] += (
+                    P("BIAS", 0.3) * gates[..., -1]
+                    + P("GATE", 0.2)
+                    * (gates[..., :-1] * torch.as_tensor(self._simple(some))).sum(dim=-1)
+                ).T.numpy()
         return said / np.where(fold == UNSEEN, FOLDS, 1).astype(np.float32)[:, None]
 
 
@@ -148,10 +172,16 @@ DUMP = []
 
 
 def _least_absolute(
-    design: np.ndarray, target: np.ndarray, importance: np.ndarray, fold: np.ndarray, prior: np.ndarray
+    design: np.ndarray,
+    target: np.ndarray,
+    importance: np.ndarray,
+    fold: np.ndarray,
+    prior: np.ndarray,
 ) -> np.ndarray:
     """(folds, columns): a ridge regression on absolute error, by reweighting, without each fold."""
-    parts = [(design[rows], target[rows], importance[rows]) for rows in fold == np.arange(FOLDS)[:, None]]
+    parts = [
+        (design[rows], target[rows], importance[rows]) for rows in fold == np.arange(FOLDS)[:, None]
+    ]
     weights = prior
     for _ in range(3):
         grams, aims = [], []
@@ -162,7 +192,9 @@ def _least_absolute(
             aims.append((y * root) @ x)
         gram, aim = (np.sum(each, axis=0, dtype=float) - each for each in (grams, aims))
         size = np.diagonal(gram, axis1=1, axis2=2)
-        ridge = (size + size.mean(axis=1, keepdims=True) * P("RF", 0.3) + 1e-6)[..., None] * np.eye(size.shape[1])
+        ridge = (size + size.mean(axis=1, keepdims=True) * P("RF", 0.3) + 1e-6)[..., None] * np.eye(
+            size.shape[1]
+        )
         aim = aim[..., None] - gram @ prior[..., None]
         tried = prior + np.linalg.solve(gram + _PENALTIES[:, None, None, None] * ridge, aim)[..., 0]
         tried = tried.astype(np.float32)
@@ -177,12 +209,16 @@ def _least_absolute(
 def _blend(members: np.ndarray, examples: Examples) -> np.ndarray:
     """The members' weights. With few periods to judge by, they stay near a cautious default."""
     periods = examples.periods
-    usual = np.array([P("W0", 0.36), P("W1", 0.28), P("W2", 0.28)]) * periods / (periods + P("K0", 4))
+    usual = (
+        np.array([P("W0", 0.36), P("W1", 0.28), P("W2", 0.28)]) * periods / (periods + P("K0", 4))
+    )
     blend = usual
     for _ in range(5):
         weight = examples.importance / np.maximum(np.abs(examples.target - members @ blend), 0.3)
         gram = (members.T * weight) @ members
-        ridge = (np.trace(gram) / len(gram) * (P("K1", 20) / periods + P("K2", 0.05)) + 1e-9) * np.eye(len(gram))
+        ridge = (
+            np.trace(gram) / len(gram) * (P("K1", 20) / periods + P("K2", 0.05)) + 1e-9
+        ) * np.eye(len(gram))
         aim = (members.T * weight) @ (examples.target - members @ usual)
         blend = (usual + np.linalg.solve(gram + ridge, aim)).clip(0)
     return blend.astype(np.float32)

@@ -90,7 +90,9 @@ class Forecast:
 
     def finished(self, values: np.ndarray) -> np.ndarray:
         """No lower than the floor, and in whole units where the series is."""
-        floor, grain = (one.reshape(-1, *[1] * (values.ndim - 1)) for one in (self.floor, self.grain))
+        floor, grain = (
+            one.reshape(-1, *[1] * (values.ndim - 1)) for one in (self.floor, self.grain)
+        )
         if grain.any():
             values = np.where(grain > 0, np.rint(values / (grain + (grain == 0))) * grain, values)
         return np.maximum(values, floor) + 0
@@ -136,14 +138,18 @@ class Memory:
         """`standing` is each series' anchor at the time. No later row has a say."""
         timeline, history, horizon = self.timeline, self.history, self.timeline.horizon
         allowed = self._whole & (history.age >= history.earliest(standing))
-        allowed &= history.age + horizon <= (standing - timeline.first).astype("i4")[timeline.series]
+        allowed &= (
+            history.age + horizon <= (standing - timeline.first).astype("i4")[timeline.series]
+        )
         if search.include or search.exclude:
             allowed &= self._within(search)
         size = int(np.clip(_CANDIDATE_STEPS // horizon, 256, 4096))
         size = min(size, max(512, 3 * 10**8 // horizon // timeline.traits.fitted))
 
         def sample(count: int, rows: slice, among: np.ndarray) -> np.ndarray:
-            return history.sample(count, standing, allowed=among, aligned=P("AL", 400.0), among=rows)
+            return history.sample(
+                count, standing, allowed=among, aligned=P("AL", 400.0), among=rows
+            )
 
         if search.scope == "same":
             size = max(64, min(size, 8 * size // timeline.traits.fitted))
@@ -156,7 +162,9 @@ class Memory:
             time = timeline.query_time(queries)
             allowed[:-horizon] &= admissible(time.max(), timeline.time[horizon - 1 : -1])
             candidates = sample(size, slice(0, None), allowed)
-            served = 3 * np.sort(timeline.end_time(candidates)).searchsorted(time) >= len(candidates)
+            served = 3 * np.sort(timeline.end_time(candidates)).searchsorted(time) >= len(
+                candidates
+            )
             yield Round(queries[served], candidates)
             queries = queries[~served]
 
@@ -166,7 +174,8 @@ class Memory:
             encoded = self.encode(np.concatenate([one.anchors for one in batch]))
             for one in batch:
                 queries, candidates = (
-                    encoded[encoded.anchor.searchsorted(some)] for some in (one.queries, one.candidates)
+                    encoded[encoded.anchor.searchsorted(some)]
+                    for some in (one.queries, one.candidates)
                 )
                 pool = Candidates(self.timeline, candidates)
                 picked = pick(one) if callable(pick) else None
@@ -190,7 +199,9 @@ class Memory:
         if memory is None or not known.any():
             return drift
         recent = self.model.encode(self.history, np.unique(anchor[known]), steps)
-        usual, lately = (np.nan_to_num(one.surprise[:, :steps]).mean(axis=1) for one in (memory, recent))
+        usual, lately = (
+            np.nan_to_num(one.surprise[:, :steps]).mean(axis=1) for one in (memory, recent)
+        )
         usual, lately = np.sort(usual), lately[recent.anchor.searchsorted(anchor[known])]
         rank = (usual.searchsorted(lately) + usual.searchsorted(lately, "right") + 1) / 2
         scores = torch.special.ndtri(torch.as_tensor(rank / (len(usual) + 1))).numpy()
@@ -214,7 +225,9 @@ class Memory:
         if effects.exist:
             more = [1] * (values.ndim - 2)
             number = timeline.number[timeline.series[windows.anchor]].reshape(-1, 1, *more)
-            values = effects.applied(values, windows.effect.reshape(*windows.effect.shape, *more), number)
+            values = effects.applied(
+                values, windows.effect.reshape(*windows.effect.shape, *more), number
+            )
         return timeline.in_units(values, windows.anchor)
 
     @cached_property
@@ -232,7 +245,10 @@ class Memory:
         last = timeline.wall[np.minimum(anchor + timeline.horizon, len(anchor)) - 1]
         allowed = np.full(len(anchor), not search.include)
         for start, end in search.include:
-            within, meets = (start <= first) & (last <= end), (timeline.wall <= end) & (start <= last)
+            within, meets = (
+                (start <= first) & (last <= end),
+                (timeline.wall <= end) & (start <= last),
+            )
             allowed |= np.where(end - start >= 2 * (last - first), within, meets)
         for start, end in search.exclude:
             allowed &= (last < start) | (end < first)
@@ -352,8 +368,12 @@ class Weighed:
             surprise = trust * of_surprises + (1 - trust) * _PLAIN * youth[..., None]
             # Cross-fitting flatters a short history, whose blocks are neighbours.
             middle = surprise[..., MEDIAN, None]
-            surprise = middle + (surprise - middle) * (P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3))
-            return memory.in_units(queries.centre[..., None] + queries.spread[..., None] * surprise, queries)
+            surprise = middle + (surprise - middle) * (
+                P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3)
+            )
+            return memory.in_units(
+                queries.centre[..., None] + queries.spread[..., None] * surprise, queries
+            )
 
         ranks = np.empty(course.shape, np.uint8)
         np.put_along_axis(ranks, course.argsort(axis=1), np.arange(PATHS)[:, None], axis=1)

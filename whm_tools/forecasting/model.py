@@ -56,7 +56,9 @@ class History:
         self.timeline, self.effects, self.effect = timeline, effects, effects.on(timeline)
         self.values = timeline.values
         if effects.exist:
-            self.values = effects.applied(self.values, -self.effect, timeline.number[timeline.series])
+            self.values = effects.applied(
+                self.values, -self.effect, timeline.number[timeline.series]
+            )
         self.eventful = eventful(timeline)
         self.known = effects.term_values(timeline.covariates, effects.shown)
         self._parts, self._summaries = list(timeline.parts()), dict[int, Summaries]()
@@ -80,7 +82,9 @@ class History:
             return self._summaries[number]
         (rows, part), effects = self._parts[number], self.effects
         effect = self.effect[rows] * effects.level[effects.row_of(part.number)][part.series]
-        summaries = Summaries(part, self.values[rows], self.known[rows], effect if effects.exist else None)
+        summaries = Summaries(
+            part, self.values[rows], self.known[rows], effect if effects.exist else None
+        )
         if rows.stop <= _ROWS_KEPT:
             self._summaries[number] = summaries
         return summaries
@@ -108,7 +112,9 @@ class History:
     def earliest(self, standing: np.ndarray) -> int:
         """The age of the first windows that are worth having: later, if no series is young."""
         ages = standing - self.timeline.first
-        return int(np.clip(ages[ages > 0].min() // 4, 1, 2 * max(4, self.timeline.cycles[:, 0].max())))
+        return int(
+            np.clip(ages[ages > 0].min() // 4, 1, 2 * max(4, self.timeline.cycles[:, 0].max()))
+        )
 
     def in_future(self, flags: np.ndarray) -> np.ndarray:
         """For each row as an anchor, how many steps of its future are flagged."""
@@ -126,7 +132,9 @@ class History:
             number, age = part.number[part.series], self.age[rows]
             windows = Queries(channel=number, anchor=age, time=age, past=age, context=age)
             draw = -np.log(-np.log(query_uniforms(windows, 0, 1)[:, 0] + 1e-17))
-            priority[rows] = draw + P("REC", 1.5) * age / length[number] - np.log(length)[number] / 2
+            priority[rows] = (
+                draw + P("REC", 1.5) * age / length[number] - np.log(length)[number] / 2
+            )
         rare = self.eventful | (np.abs(self.known) > 2.3).any(axis=1)
         return priority + np.float32(1.5) * (self.in_future(rare) > 0)
 
@@ -160,13 +168,22 @@ class Model:
         for some, rows, features in history.describe(anchor, step):
             target = (history.values[rows] - features.base) / features.unit
             importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
-            columns = features.inputs, target.clip(-LARGEST, LARGEST), importance, rows, rows - some[:, None]
+            columns = (
+                features.inputs,
+                target.clip(-LARGEST, LARGEST),
+                importance,
+                rows,
+                rows - some[:, None],
+            )
             parts.append([column[~np.isnan(target)] for column in columns])
         untaught = cls(effects=history.effects, edges=np.empty(0, np.int64))
         if not parts:
             return untaught
         inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
-        target, importance = target.astype(np.float32), (importance / importance.mean()).astype("f4")
+        target, importance = (
+            target.astype(np.float32),
+            (importance / importance.mean()).astype("f4"),
+        )
 
         time, outcomes = timeline.time[row], len(np.unique(row))
         edges = np.quantile(time, np.arange(1, 2 * FOLDS) / (2 * FOLDS), method="lower")
@@ -211,8 +228,13 @@ class Model:
         timeline, shape = history.timeline, rows.shape
         centre, spread, key = features.base, features.unit, np.zeros((*shape, 1), np.float32)
         if self.guide and self.relevance:
-            inputs, number = features.inputs.reshape(rows.size, -1), timeline.number[timeline.series[rows]]
-            learnt = (number < timeline.traits.fitted) & (history.age[rows] < timeline.traits.length[number])
+            inputs, number = (
+                features.inputs.reshape(rows.size, -1),
+                timeline.number[timeline.series[rows]],
+            )
+            learnt = (number < timeline.traits.fitted) & (
+                history.age[rows] < timeline.traits.length[number]
+            )
             fold = np.where(learnt, self.edges.searchsorted(timeline.time[rows]) % FOLDS, UNSEEN)
             move = self.guide(inputs, number.ravel(), fold.ravel())
             key, scale = self.relevance(_with_centre(self.guide, inputs, move))

@@ -42,7 +42,9 @@ def paper_regime(series: Sequence[np.ndarray], lookback: int, horizon: int) -> p
             for name, method in methods.items()
             for seed in (_SEEDS if getattr(method, "seeded", True) else _SEEDS[:1])
         ]
-        table = diagnose_regimes(compare(pd.concat(scores, ignore_index=True), [CANDIDATE_PAIR, QUERY_PAIR]))
+        table = diagnose_regimes(
+            compare(pd.concat(scores, ignore_index=True), [CANDIDATE_PAIR, QUERY_PAIR])
+        )
     except WhmError as error:
         meaning = f"The paper's regime was not diagnosed: {str(error).rstrip('.')}."
         return pd.Series({"regime": "not diagnosed", "meaning": meaning})
@@ -61,7 +63,9 @@ def _task(series: Sequence[np.ndarray], lookback: int, horizon: int) -> Task:
     rows = int(np.median([len(stretch) for stretch in stretches]))
     needed = max(3 * (lookback + horizon + 10), 10 * (horizon + 8))
     if rows < needed:
-        raise WhmError(f"the paper's protocol needs {needed} rows with no gap, and there are {rows}")
+        raise WhmError(
+            f"the paper's protocol needs {needed} rows with no gap, and there are {rows}"
+        )
     values = np.column_stack([stretch[-rows:] for stretch in stretches if len(stretch) >= rows])
     spread = np.where(np.ptp(values, axis=0), values.std(axis=0), 1)
     stride = int(np.clip(rows // 1000, 1, 8))

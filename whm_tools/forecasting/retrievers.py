@@ -13,7 +13,14 @@ from whm_core.guidance.guides import Ridge
 from whm_core.protocol.retriever import History, Phase, Retriever, retrieve
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import Task
-from whm_core.protocol.windows import RobustScaler, Windows, admissible, context_features, futures, pasts
+from whm_core.protocol.windows import (
+    RobustScaler,
+    Windows,
+    admissible,
+    context_features,
+    futures,
+    pasts,
+)
 from whm_core.retrieval import Learned, Pattern
 from whm_core.retrieval.rules import ANCHORED_L2
 from whm_core.training import Schedule
@@ -48,10 +55,16 @@ def checked_retriever(retriever: Any) -> Any:
 def picker(retriever: Any, timeline: Timeline, standing: np.ndarray) -> Pick:
     """`standing` is each series' anchor when the retriever is fitted."""
     retriever = RETRIEVERS[retriever] if isinstance(retriever, str) else retriever
-    return retriever if isinstance(retriever, str) else partial(_weights, retriever, timeline, standing)
+    return (
+        retriever
+        if isinstance(retriever, str)
+        else partial(_weights, retriever, timeline, standing)
+    )
 
 
-def _weights(retriever: Retriever, timeline: Timeline, standing: np.ndarray, one: Round) -> np.ndarray:
+def _weights(
+    retriever: Retriever, timeline: Timeline, standing: np.ndarray, one: Round
+) -> np.ndarray:
     """Its neighbours' weights fall evenly with their rank, and the other candidates have none."""
     earliest = timeline.query_time(one.queries).min()
     usable = np.flatnonzero(admissible(earliest, timeline.end_time(one.candidates)))
@@ -60,7 +73,8 @@ def _weights(retriever: Retriever, timeline: Timeline, standing: np.ndarray, one
     task = _task(timeline, standing, one.queries, one.candidates[usable])
     found = retrieve(retriever, task)
     if found.memory is not task.history.memory and not all(
-        np.array_equal(getattr(found.memory, n), getattr(task.history.memory, n)) for n in ("channel", "anchor")
+        np.array_equal(getattr(found.memory, n), getattr(task.history.memory, n))
+        for n in ("channel", "anchor")
     ):
         raise WhmError(f"{type(retriever).__name__} must answer from the memory that it was given.")
     weights = np.zeros((len(one.queries), len(one.candidates)))
@@ -68,11 +82,15 @@ def _weights(retriever: Retriever, timeline: Timeline, standing: np.ndarray, one
     return weights
 
 
-def _task(timeline: Timeline, standing: np.ndarray, queries: np.ndarray, memory: np.ndarray) -> Task:
+def _task(
+    timeline: Timeline, standing: np.ndarray, queries: np.ndarray, memory: np.ndarray
+) -> Task:
     """The core's task, with this memory. A gap is its latest reading, as retrievers take none."""
     series = np.unique(timeline.series[np.concatenate([queries, memory])])
     first, lengths = timeline.first[series], (timeline.now - timeline.first)[series]
-    rows = first[:, None] + np.minimum(np.arange(lengths.max() + timeline.horizon), lengths[:, None] - 1)
+    rows = first[:, None] + np.minimum(
+        np.arange(lengths.max() + timeline.horizon), lengths[:, None] - 1
+    )
     past = (rows < standing[series, None]) & (np.arange(rows.shape[1]) < lengths[:, None])
     values = pd.DataFrame(timeline.values[rows]).ffill(axis=1).to_numpy()
     spread = values.std(axis=1, where=past, keepdims=True)
@@ -127,4 +145,11 @@ def _task(timeline: Timeline, standing: np.ndarray, queries: np.ndarray, memory:
         aligned=False,
     )
     channels = tuple(timeline.traits.names[number] for number in timeline.number[series])
-    return Task(dataset="your data", variant="", channels=channels, history=history, queries=asked, values=values)
+    return Task(
+        dataset="your data",
+        variant="",
+        channels=channels,
+        history=history,
+        queries=asked,
+        values=values,
+    )

@@ -23,7 +23,9 @@ from whm_tools.reading import Panel
 FORMAT = 2
 
 
-def save(path: Path, settings: dict[str, Any], calendar: Calendar, panel: Panel, **fit: Any) -> None:
+def save(
+    path: Path, settings: dict[str, Any], calendar: Calendar, panel: Panel, **fit: Any
+) -> None:
     """An earlier file at `path` is replaced only by a whole new one."""
     arrays: dict[str, Any] = {}
 
@@ -58,9 +60,14 @@ def load(path: Path) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
             with np.load(file, allow_pickle=False) as stored:
                 text = stored["manifest"].tobytes()
                 if (version := json.loads(text)["format"]) > FORMAT:
-                    raise WhmError(f"{path} was saved by a newer release, in format {version}. Upgrade.")
+                    raise WhmError(
+                        f"{path} was saved by a newer release, in format {version}. Upgrade."
+                    )
                 manifest = json.loads(
-                    text, object_hook=lambda part: stored[part["array"]] if list(part) == ["array"] else part
+                    text,
+                    object_hook=lambda part: (
+                        stored[part["array"]] if list(part) == ["array"] else part
+                    ),
                 )
             return _from_format_1(manifest) if version == 1 else _from_format_2(manifest)
         except (WhmError, MemoryError):
@@ -69,17 +76,28 @@ def load(path: Path) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
             raise WhmError(f"{path} is damaged, or is not a model that `save` wrote.") from error
 
 
-def _from_format_2(manifest: dict[str, Any]) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
+def _from_format_2(
+    manifest: dict[str, Any],
+) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
     def built(stored: dict[str, Any], **kinds: Any) -> dict[str, Any]:
-        return stored | {name: stored[name] and kind(**stored[name]) for name, kind in kinds.items()}
+        return stored | {
+            name: stored[name] and kind(**stored[name]) for name, kind in kinds.items()
+        }
 
     fit = manifest["fit"]
     fit["model"] = built(fit["model"], effects=Effects, guide=Guide, relevance=Relevance)
     fit = built(fit, traits=Traits, model=Model, fusion=Fusion)
-    return manifest["settings"], _calendar(manifest["calendar"]), Panel.from_stored(manifest["panel"]), fit
+    return (
+        manifest["settings"],
+        _calendar(manifest["calendar"]),
+        Panel.from_stored(manifest["panel"]),
+        fit,
+    )
 
 
-def _from_format_1(manifest: dict[str, Any]) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
+def _from_format_1(
+    manifest: dict[str, Any],
+) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
     setup = manifest["setup"]
     settings = {name: setup[name] for name in ("horizon", "retriever", "lookback")}
     return settings, _calendar(setup["known"]), Panel.from_format_1(manifest), {}

@@ -263,7 +263,9 @@ class Timeline:
             first=first,
             now=first + lengths - horizon,
             step=np.array([_step(one.clock) for one in panel.series]),
-            cycles=np.array([*map(cycles_of, (o.clock for o in panel.series), traits.cycles[number])]),
+            cycles=np.array(
+                [*map(cycles_of, (o.clock for o in panel.series), traits.cycles[number])]
+            ),
             series=np.repeat(np.arange(len(number), dtype=np.int32), lengths),
             time=time,
             wall=wall,
@@ -294,14 +296,19 @@ class Timeline:
 
     def continues(self, earlier: Self, plans: bool = True) -> bool:
         """Whether this is that timeline with further readings. `plans` compares its horizon too."""
-        if not all(np.array_equal(getattr(self, n), getattr(earlier, n)) for n in ("number", "cycles")):
+        if not all(
+            np.array_equal(getattr(self, n), getattr(earlier, n)) for n in ("number", "cycles")
+        ):
             return False
         if (self.now - self.first < earlier.now - earlier.first).any():
             return False
         for start, first, now in zip(self.first, earlier.first, earlier.now, strict=True):
             for name in ("values", "time", "slots", "covariates"):
                 rows = now - first + self.horizon * (plans and name != "values")
-                own, theirs = getattr(self, name)[start:][:rows], getattr(earlier, name)[first:][:rows]
+                own, theirs = (
+                    getattr(self, name)[start:][:rows],
+                    getattr(earlier, name)[first:][:rows],
+                )
                 if own.tobytes() != theirs.tobytes():
                     return False
         return True
@@ -344,7 +351,9 @@ class Timeline:
 
     def weekday(self, row: np.ndarray) -> np.ndarray:
         """Monday is 0, and a step of a week or more has −1."""
-        return np.where(self.step[self.series[row]] < WEEK, (self.wall[row] - MONDAY) // DAY % 7, -1)
+        return np.where(
+            self.step[self.series[row]] < WEEK, (self.wall[row] - MONDAY) // DAY % 7, -1
+        )
 
 
 def _carried_forward(known: np.ndarray, panel: Panel) -> np.ndarray:

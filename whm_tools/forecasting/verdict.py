@@ -74,14 +74,20 @@ class Backtest:
     def skill(self) -> pd.DataFrame:
         """A row for each series, ending in its verdict."""
         steps = self.steps
-        scores = self._errors.assign(loss=steps["loss"], equal_weights_loss=steps["equal_weights_loss"])
-        windows = scores.groupby([steps["unique_id"], steps["cutoff"]], sort=False, observed=True).mean()
+        scores = self._errors.assign(
+            loss=steps["loss"], equal_weights_loss=steps["equal_weights_loss"]
+        )
+        windows = scores.groupby(
+            [steps["unique_id"], steps["cutoff"]], sort=False, observed=True
+        ).mean()
         series = steps.groupby("unique_id", sort=False, observed=True)
         horizons = series["ds"].nunique() / steps["step"].max()
         ends = windows.groupby(level=0, sort=False, observed=True).size().cumsum()
         rows = [
             _skill(dict(zip(windows.columns, own.T, strict=True)), count, self.level)
-            for own, count in zip(np.split(windows.to_numpy(), ends.iloc[:-1]), horizons, strict=True)
+            for own, count in zip(
+                np.split(windows.to_numpy(), ends.iloc[:-1]), horizons, strict=True
+            )
         ]
         return pd.DataFrame(rows, horizons.index).reset_index()
 
@@ -97,9 +103,15 @@ class Backtest:
         parts = {"all": steps} | {text: steps[steps[flag]] for flag, text in _PERIODS.items()}
         parts |= {f"the horizon's {q}": wholes[wholes["quantity"] == q] for q in ("peak", "total")}
         tables = [
-            rows.assign(period=period, error=(rows["forecast"] - rows["y"]).abs(), coverage=self._held(rows))
+            rows.assign(
+                period=period, error=(rows["forecast"] - rows["y"]).abs(), coverage=self._held(rows)
+            )
             .groupby(["unique_id", "period"], sort=False, observed=True)
-            .agg(forecasts=("cutoff", "nunique"), error=("error", "mean"), coverage=("coverage", "mean"))
+            .agg(
+                forecasts=("cutoff", "nunique"),
+                error=("error", "mean"),
+                coverage=("coverage", "mean"),
+            )
             for period, rows in parts.items()
             if len(rows)
         ]
@@ -109,8 +121,15 @@ class Backtest:
 
     @cached_property
     def _errors(self) -> pd.DataFrame:
-        names = [n for n in ("forecast", "guide", "equal_weights", "backbone", *NAIVE) if n in self.steps]
-        return self.steps[names].sub(self.steps["y"], axis=0).abs().assign(coverage=self._held(self.steps))
+        names = [
+            n for n in ("forecast", "guide", "equal_weights", "backbone", *NAIVE) if n in self.steps
+        ]
+        return (
+            self.steps[names]
+            .sub(self.steps["y"], axis=0)
+            .abs()
+            .assign(coverage=self._held(self.steps))
+        )
 
     def _held(self, rows: pd.DataFrame) -> pd.Series:
         low, high = (rows[name] for name in bounds(self.level))
@@ -153,7 +172,9 @@ def _skill(errors: dict[str, np.ndarray], horizons: float, level: float) -> dict
     naive = min(NAIVE, key=lambda name: errors[name].mean())
     alone = "backbone" if "backbone" in errors else "guide"
     row: dict[str, Any] = {"forecasts": len(errors["forecast"]), "error": errors["forecast"].mean()}
-    row |= {f"{name}_error": errors[name].mean() for name in dict.fromkeys(["guide", alone, *NAIVE])}
+    row |= {
+        f"{name}_error": errors[name].mean() for name in dict.fromkeys(["guide", alone, *NAIVE])
+    }
     row["best_naive"] = naive
     for name, pair in {
         "gain": (naive, "forecast"),
@@ -162,7 +183,9 @@ def _skill(errors: dict[str, np.ndarray], horizons: float, level: float) -> dict
     }.items():
         found = gain_over(errors[pair[0]], errors[pair[1]], horizons)
         row |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
-    row |= {f"{name}_gain": gain_over(errors[naive], errors[name], 0)[0] for name in ("guide", alone)}
+    row |= {
+        f"{name}_gain": gain_over(errors[naive], errors[name], 0)[0] for name in ("guide", alone)
+    }
     row["coverage"] = errors["coverage"].mean()
     proven = row["gain_low"] > 0 and row["gain"] >= 2
     row["helps"] = "yes" if proven else "unproven" if row["gain"] >= 5 else "no"
