@@ -29,16 +29,21 @@ def P(name, default):
     return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
 
 
-_TEMPERATURES = 0, 0.15, 0.4, 0.7, 1
+_TEMPERATURES = 0, 0.25, 0.6, 1
 _STAGES = 10  # the learning rate is set this many times
 
 
-def crps_loss(weights: Tensor, offers: Tensor, truth: Tensor) -> Tensor:
-    """Each query's CRPS, from (..., queries, candidates) weights on offers in rising order."""
-    below = weights.cumsum(dim=-1) - weights / 2
+def crps_loss(weights: Tensor, offers: Tensor, truth: Tensor, fairness: float = 0) -> Tensor:
+    """Each query's CRPS, from (..., queries, candidates) weights on offers in rising order.
+
+    A small memory scores worse than the large one that it stands for, and more so as the weights
+    narrow. A `fairness` of 1 removes that bias (Ferro 2014), by leaving out the pairs with i = j.
+    """
     gap = offers[..., None, :] - truth[..., None]
-    # For sorted offers, the double sum is Σᵢ wᵢ yᵢ (2 Fᵢ − 1), with F taken at mid-step.
-    return 2 * (weights * gap * ((gap > 0).to(gap.dtype) - below)).sum(dim=-1)
+    # For sorted offers, half the double sum is Σᵢ wᵢ yᵢ (2 Fᵢ − 1), with F taken at mid-step.
+    spread = (weights * gap * (2 * weights.cumsum(dim=-1) - weights - 1)).sum(dim=-1)
+    pairs = 1 - fairness * weights.square().sum(dim=-1)
+    return (weights * gap.abs()).sum(dim=-1) - spread / pairs
 
 
 def weighted_quantiles(weights: Tensor, offers: Tensor, levels: Tensor) -> Tensor:
@@ -116,7 +121,7 @@ class Residuals:
 class _Network(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = Layers(width, P("KW", 48), P("KW", 48), P("KEY", 6) + 1, start=0.5)
+        self.layers = Layers(width, P("KW", 48), P("KW", 48), P("KEY", 6) + 1, start=P("KST", 0.5))
         self.linear = Layers(width, 1, start=0)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -174,7 +179,7 @@ class Relevance:
             offers, order = (residual[memory] / theirs.exp()).sort()
             weights = (logits(order) + shared(asking, memory.gather(-1, order))).softmax(dim=-1)
             return (
-                crps_loss(weights, offers, residual[asking] / scale.exp())
+                crps_loss(weights, offers, residual[asking] / scale.exp(), P('FAIR', 0.9))
                 * scale.exp()
                 * importance[asking]
             )
@@ -201,8 +206,8 @@ class Relevance:
             )
             middle = torch.linspace(0.05, 0.95, 8)[None, :, None].expand(FOLDS, -1, -1)
             asking, memory = (
-                draw([by_step[own] for own in held], middle, 192),
-                draw(seen, middle, 320),
+                draw([by_step[own] for own in held], middle, 128),
+                draw(seen, middle, 192),
             )
         with torch.inference_mode():
             (keys, scale), (their_keys, theirs) = encode(model, asking), encode(model, memory)
@@ -217,7 +222,7 @@ class Relevance:
                     ).mean()
                 )
                 for t in _TEMPERATURES
-                for r in (0.4, 1)
+                for r in (0.3, 0.65, 1)
             }
         return cls(weights_of(model), inputs.shape[1], *min(errors, key=errors.__getitem__))
 

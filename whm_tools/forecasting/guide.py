@@ -65,7 +65,7 @@ class Guide:
     def fit(cls, examples: Examples, named: int, steps: int) -> Self:
         """Each of the first `named` series gets its own regression, shrunk towards that of all."""
         some = examples.inputs[:: 1 + len(examples.inputs) // 20_000]
-        squashed, nothing = np.arcsinh(some), np.empty(0)
+        squashed, nothing = _squashed(some), np.empty(0)
         guide = cls(
             forecasts=examples.forecasts,
             bounds=np.array([examples.inputs.min(axis=0), examples.inputs.max(axis=0)]),
@@ -79,7 +79,7 @@ class Guide:
 
         def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
             columns = design, examples.target, examples.importance, examples.fold
-            return _least_absolute(*(column[rows] for column in columns), prior)
+            return _least_absolute(*(column[rows] for column in columns), prior, P('PF', 0.0) / examples.periods)
 
         shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
         own = [regress(examples.number == number, shared) for number in range(named)]
@@ -95,9 +95,7 @@ class Guide:
         return self._members(inputs, number, fold) @ self.blend
 
     def standardised(self, inputs: np.ndarray) -> np.ndarray:
-        squashed = torch.as_tensor(inputs.clip(*self.bounds))
-        squashed = squashed.abs().log1p_().copysign_(squashed) if P("L1P", 0) else squashed.asinh_()
-        return (squashed.numpy() - self.mean) / self.spread
+        return (_squashed(inputs.clip(*self.bounds)) - self.mean) / self.spread
 
     def _design(self, inputs: np.ndarray) -> np.ndarray:
         """Each simple forecast has one weight, and another that fades with the steps ahead."""
@@ -171,12 +169,18 @@ class Guide:
 DUMP = []
 
 
+def _squashed(inputs: np.ndarray) -> np.ndarray:
+    return np.copysign(np.log1p(np.abs(inputs)), inputs)
+
+
+
 def _least_absolute(
     design: np.ndarray,
     target: np.ndarray,
     importance: np.ndarray,
     fold: np.ndarray,
     prior: np.ndarray,
+    least: float,
 ) -> np.ndarray:
     """(folds, columns): a ridge regression on absolute error, by reweighting, without each fold."""
     parts = [
@@ -196,7 +200,7 @@ def _least_absolute(
             size.shape[1]
         )
         aim = aim[..., None] - gram @ prior[..., None]
-        tried = prior + np.linalg.solve(gram + _PENALTIES[:, None, None, None] * ridge, aim)[..., 0]
+        tried = prior + np.linalg.solve(gram + (_PENALTIES + least)[:, None, None, None] * ridge, aim)[..., 0]
         tried = tried.astype(np.float32)
         errors = sum(
             weight @ np.abs(y[:, None] - x @ tried[:, held].T)
