@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 from measuring import seconds
 
-from whm_tools.reading.panel import as_panel
-from whm_tools.reading.read import read_series
+from whm_tools.reading import as_panel, read_series
 
 FILES = [  # the layout, the number of series, and a last row
     *(("wide", series, "") for series in (10, 300, 3000)),

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -13,24 +14,8 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from whm_core.errors import WhmError, option
-from whm_tools.reading.clock import (
-    DAY,
-    HOUR,
-    JITTER,
-    MARKETS,
-    MONDAY,
-    MONTH,
-    SECOND,
-    WEEK,
-    Clock,
-    as_times,
-    is_holiday,
-    month_and_day,
-    sessions_zone,
-    ticks_of,
-    wall,
-    weekday,
-)
+from whm_tools.reading import clock as clocks
+from whm_tools.reading.clock import DAY, HOUR, SECOND, WEEK, Clock, as_times, ticks_of, weekday
 from whm_tools.reading.options import Findings, ReadOptions, any_of, listed
 
 LONGEST_CLOSURE = 12 * DAY  # a longer silence in a trading calendar is a gap
@@ -38,11 +23,7 @@ _ROUND_STEPS = np.outer([SECOND, 60 * SECOND, HOUR, DAY], [1, 2, 3, 4, 5, 6, 7, 
 _ALIASES = {"S": "s", "T": "min", "H": "h", "d": "D", "w": "W", "m": "ME", "M": "ME", "SM": "SME"}
 _ALIASES |= {"BM": "BME", "Q": "QE", "Y": "YE", "A": "YE", "AS": "YS", "hourly": "h", "daily": "D"}
 _ALIASES |= {"weekly": "W", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
-_MONTHS_IN = {"Month": 1, "Quarter": 3, "Year": 12}
-
-
-class FreqError(WhmError):
-    """A stated spacing that the rows contradict."""
+_OFFSETS = r".*(Month|Quarter|Year)(Begin|End)|Week|(Business)?Day|Hour|Minute|Second|Milli"
 
 
 class Rows(NamedTuple):
@@ -98,9 +79,6 @@ class Grid:
     def lacks_rows(self) -> bool:
         return bool(self.rows.min() < 0)
 
-    def without(self, steps: np.ndarray) -> "Grid":
-        return Grid(self.clock, self.times[~steps], self.rows[~steps], moved=self.moved)
-
     def until(self, end: int) -> "Grid":
         """With further steps that have no rows."""
         step = SECOND * (self.clock.seconds or 0) or self.clock.step
@@ -122,25 +100,22 @@ def offset_of(freq: str) -> pd.DateOffset:
     """pandas' spellings, those that it has retired, and plain words."""
     current = re.sub("[A-Za-z]+", lambda unit: _ALIASES.get(unit[0], unit[0]), freq, count=1)
     with suppress(ValueError):
-        if (offset := to_offset(current)).n > 0:
+        if (offset := to_offset(current)).n > 0 and re.fullmatch(_OFFSETS, type(offset).__name__):
             return offset
-    raise FreqError(f"{option('freq', freq)} is no spacing. Write it as 15min, h, D, B, W or MS.")
+    raise WhmError(f"{option('freq', freq)} is no spacing. Write it as 15min, h, D, B, W or MS.")
 
 
 def stated_clock(freq: str) -> Clock:
     if freq.isdecimal() and int(freq):
         return Clock(step=int(freq))
-    offset = offset_of(freq)
-    name = type(offset).__name__
+    name = type(offset := offset_of(freq)).__name__
     if name.startswith("SemiMonth"):
         return Clock("half-month", day=31 if name.endswith("End") else 15)
-    for unit, months in _MONTHS_IN.items():
+    for unit, months in {"Month": 1, "Quarter": 3, "Year": 12}.items():
         if unit in name:
             return Clock("month", offset.n * months, 31 if name.endswith("End") else 1)
     if name == "BusinessDay":
         return Clock("trading", offset.n * DAY, sessions=((0, 4 * DAY),))
-    if name not in ("Week", "Day", "Hour", "Minute", "Second", "Milli", "Micro"):
-        raise FreqError(f"{option('freq', freq)} is not supported. Leave it out.")
     step = offset.n * WEEK if name == "Week" else offset.nanos // 1000
     return Clock("elapsed" if step < DAY else "local", step)
 
@@ -149,7 +124,7 @@ def lay_out(
     given: dict[str, Rows], like: pd.Index, options: ReadOptions, found: Findings, lenient: bool
 ) -> list[UserSeries]:
     """If `lenient`, a series whose absent rows are in doubt is skipped, and stops no other."""
-    absent = options.absent or found.conventions.absent
+    absent = options.absent or found.conventions.absent or ""
     label = options.week_label or found.conventions.week_label
 
     @cache
@@ -161,6 +136,8 @@ def lay_out(
             return error
 
     read = {name: rows.read for name, rows in given.items()}
+    found.skipped |= {name: "it has no readings" for name in read if np.isnan(read[name].values[0])}
+    read = {name: rows for name, rows in read.items() if name not in found.skipped}
     tried = {n: grid_of(r.ticks.tobytes(), np.isnan(r.values).tobytes()) for n, r in read.items()}
     grids = {name: grid for name, grid in tried.items() if isinstance(grid, Grid)}
     zeros: dict[str, bool | None] = dict.fromkeys(read if absent == "zero" else (), True)
@@ -169,9 +146,10 @@ def lay_out(
             zeros[name] = absent_are_zeros(grid.fill(read[name], np.nan).values, grid.rows < 0)
     # Whether an export leaves its zeros out is the same for all of its series.
     sparse, doubtful = any(zeros.values()), [name for name in zeros if zeros[name] is None]
-    if few := {n: rows for n, rows in read.items() if len(rows.ticks) < (10 if sparse else 2)}:
-        grids |= {} if options.freq else _as_the_others(few, grids, like, found)
-        zeros |= dict.fromkeys(few, sparse)
+    whole = {name for name, grid in grids.items() if len(grid.rows) > 3 and not grid.lacks_rows}
+    few = {n: r for n, r in read.items() if len(r.ticks) < (10 if sparse else 2) and n not in whole}
+    grids |= _as_the_others(few, grids, like, found) if few and not options.freq else {}
+    zeros |= dict.fromkeys(few, sparse)
     if doubtful and sparse != any((rows.values == 0).any() for rows in read.values()):
         zeros |= dict.fromkeys(doubtful, sparse)
     elif doubtful:
@@ -185,21 +163,19 @@ def lay_out(
         found.skipped |= dict.fromkeys(doubtful, doubt)
     found.skipped |= {name: str(error) for name, error in tried.items() if name not in grids}
     if not (grids := {name: grids[name] for name in read if name not in found.skipped}):
-        raise next((e for e in tried.values() if isinstance(e, FreqError)), found.nothing_left())
+        raise found.nothing_left()
 
     ends = dict(sorted({(grid.clock.seconds or 0, read[n].ticks[-1]) for n, grid in grids.items()}))
     zones = {grid.clock.zone for grid in grids.values()}
-    series, closed, outside = [], set(), []
+    series, closed, outside, closes = [], set(), [], {"closed": True, "gap": False}
     for name, grid in grids.items():
         if zeros.get(name):  # it sold nothing since, until the export ends or its blank rows begin
             blanks = given[name].ticks[given[name].ticks > read[name].ticks[-1]]
             grid = grid.until((blanks - 1).min(initial=ends[grid.clock.seconds or 0]))
-        elif grid.lacks_rows and absent == "closed":
-            grid = grid.without(grid.rows < 0)
-        elif grid.lacks_rows and not absent and (shut := grid.shut & (grid.rows < 0)).any():
-            days = grid.clock.wall(grid.times) // DAY
-            closed |= set(days[shut][~np.isin(days[shut], days[~shut])].astype("M8[D]").tolist())
-            grid = grid.without(shut)
+        elif grid.lacks_rows and (shut := (grid.rows < 0) & closes.get(absent, grid.shut)).any():
+            days = (grid.clock.wall(grid.times) // DAY).astype("M8[D]")
+            closed |= set(days[shut][~np.isin(days[shut], days[~shut])].tolist())
+            grid = replace(grid, times=grid.times[~shut], rows=grid.rows[~shut])
         outside += [name] if len(read[name].ticks) > np.count_nonzero(grid.rows >= 0) else []
         _, values, covariates = grid.fill(read[name], 0 if zeros.get(name) else np.nan)
         shown = grid.clock.zone if len(zones) == 1 else None
@@ -218,11 +194,11 @@ def _as_the_others(
     few: dict[str, Rows], grids: dict[str, Grid], like: pd.Index, found: Findings
 ) -> dict[str, Grid]:
     """Rows that are too few to show a calendar take the commonest one, if they fit it."""
-    clocks = Counter(grid.clock for name, grid in grids.items() if name not in few)
-    if not clocks and like.dtype.kind == "M" and all(len(one.ticks) == 1 for one in few.values()):
+    usual = Counter(grid.clock for name, grid in grids.items() if name not in few)
+    if not usual and like.dtype.kind == "M" and all(len(one.ticks) == 1 for one in few.values()):
         raise WhmError(f"No series has two readings. Set {any_of('id_col', 'time_col', 'freq')}.")
     taken = {}
-    for (clock, _), (name, rows) in product(clocks.most_common(1), few.items()):
+    for (clock, _), (name, rows) in product(usual.most_common(1), few.items()):
         times = as_times(rows.ticks, like)
         if np.ptp(clock.numbers(times)) < 20_000 * clock.step:
             steps = Grid(clock, times[:1], np.zeros(1, int)).until(rows.ticks[-1]).times
@@ -246,7 +222,7 @@ def _grid(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | No
         clock = _spacing(read if by_rule else times, stated)
     else:
         clock = stated or Clock("local", DAY)
-        clock = _monthly(wall(times), clock.step) if clock.kind == "month" else clock
+        clock = _monthly(clock.wall(times), clock.step) if clock.kind == "month" else clock
     if stated and freq:
         clock = _agreed(clock, stated, freq, times)
     if clock.kind != "position" and clock.step % WEEK == 0:
@@ -289,7 +265,7 @@ def _usual_gap(gaps: np.ndarray) -> tuple[int, float]:
 def _spacing(times: pd.Index, stated: Clock | None) -> Clock:
     elapsed = np.diff(ticks_of(times))
     step, share = _usual_gap(elapsed)
-    zone = None if (elapsed == step).all() else sessions_zone(times)
+    zone = None if (elapsed == step).all() else clocks.sessions_zone(times)
     walls = Clock(zone=zone).wall(times)
     local = elapsed if times.tz is None else np.diff(walls)
     if step > 12 * DAY and (clock := _by_the_month(walls, local, share)):
@@ -314,33 +290,30 @@ def how_to_sum() -> str:
 
 
 def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | None:
-    months, days, left = month_and_day(walls)
+    months, days, left = clocks.month_and_day(walls)
     apart = np.diff(months)
     fixed = np.ptp(days) == 0 or not left.any()
     loose = share > 0.7 or np.ptp(days) < 5 or left.max() < 5
     in_weeks = not (gaps % gaps.min()).any()
-    if apart.all() and (fixed or (loose and not in_weeks and np.median(gaps) > 0.85 * MONTH)):
-        return _monthly(walls, _whole_step(apart))
+    if apart.all() and (fixed or (loose and not in_weeks and np.median(gaps) > 26 * DAY)):
+        return _monthly(walls[-12:], _whole_step(apart))
+    if np.ptp(days) == 15 and len(np.unique(days)) == 2 and 16 < days.max() < 29:
+        return Clock("half-month", day=int(days.max()))
     middle = (days > 12) & (days < 19)
     at_ends = (middle | (left < 4)).all()
     if not (middle.any() and (gaps % WEEK).any() and (at_ends or (middle | (days < 5)).all())):
         return None
     rolled = bool((weekday(walls // DAY) < 5).all() and np.ptp(days[middle]))
-    day = 31 if at_ends else _commonest(days[middle].clip(15, 16))
+    day = 31 if at_ends else mode(days[middle].clip(15, 16).tolist())
     return Clock("half-month", day=day, on_weekdays=rolled)
 
 
 def _monthly(walls: np.ndarray, step: int) -> Clock:
-    _, days, left = month_and_day(walls)
+    _, days, left = clocks.month_and_day(walls)
     if (days == np.minimum(days.max(), days + left)).all():
         return Clock("month", step, int(days.max()) if left.any() else 31)
-    day = 31 if left.max() <= 4 and not left.all() else _commonest(days)
+    day = 31 if left.max() <= 4 and not left.all() else mode(days.tolist())
     return Clock("month", step, day, on_weekdays=bool((weekday(walls // DAY) < 5).all()))
-
-
-def _commonest(values: np.ndarray) -> int:
-    found, counts = np.unique(values, return_counts=True)
-    return int(found[counts.argmax()])
 
 
 def _agreed(seen: Clock, stated: Clock, freq: str, times: pd.Index) -> Clock:
@@ -360,7 +333,7 @@ def _agreed(seen: Clock, stated: Clock, freq: str, times: pd.Index) -> Clock:
         seen = replace(stated, zone=seen.zone) if agrees else seen
     if not agrees:
         hint = " Minutes are written min." if re.fullmatch(r"\d*m", freq) else ""
-        raise FreqError(
+        raise WhmError(
             f"{option('freq', freq)} means rows {stated.description}, but they run "
             f"{seen.description}. Correct it, or leave it out.{hint} {how_to_sum()}."
         )
@@ -383,16 +356,15 @@ def _evenly(clock: Clock, times: pd.Index, numbers: np.ndarray) -> Grid:
     """With no closures. Stamps that waver belong at their median, or a round time close to it."""
     step = clock.step
     _check_spread(clock, times, np.diff(numbers), 20)
-    places, wander = np.divmod(numbers - numbers[0] + step // 2, step)
-    wander -= step // 2
-    usual, moved = 0, bool(wander.any())
-    if moved:
-        usual = int(np.quantile(wander, 0.5, method="lower"))
+    places = (numbers - numbers[0] + step // 2) // step
+    wander, usual = numbers - numbers[0] - places * step, 0
+    if moved := bool(wander.any()):
+        usual = int(np.quantile(wander[-9:] if step >= WEEK else wander, 0.5, method="lower"))
         past_round = (numbers[0] + usual + step // 2) % step - step // 2
         if abs(past_round) <= max(2 * np.median(np.abs(wander - usual)), step // 1000):
             usual -= past_round
     exact = clock.kind == "position" or clock.in_months
-    astray = np.abs(wander - usual) > (0 if exact else JITTER * step)
+    astray = np.abs(wander - usual) > (0 if exact else clocks.JITTER * step)
     astray[1:] |= places[1:] == places[:-1]
     if astray.any():
         at = max(astray.argmax(), 1)
@@ -414,8 +386,8 @@ def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
     span, weekdays = walls[-1] - walls[0], clock.kind == "trading"  # which was stated
     if span < 2 * DAY and not weekdays:
         return None
-    phase = _commonest(walls[-2000:] % step)
-    origin = (walls[0] - MONDAY - phase + step // 2) // WEEK * WEEK + MONDAY + phase
+    phase = mode((walls[-500:] % step).tolist())
+    origin = walls[0] + step // 2 - (walls[0] + step // 2 - clocks.MONDAY - phase) % WEEK
     slots = (walls - origin + step // 2) // step
     present = np.zeros((slots.max() // per_week + 1, per_week), bool)
     present.ravel()[slots] = True
@@ -426,12 +398,8 @@ def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
     absent = np.zeros_like(present)
     absent.ravel()[between[strides[follows] <= per_week]] = True  # an outage shows nothing
 
-    if weekdays:
-        closed = np.broadcast_to(np.arange(7) >= 5, present.shape)
-    elif span < 4 * WEEK:
-        closed = np.broadcast_to(_closed_so_far(present, absent, span), present.shape)
-    else:
-        closed = _closed_by_week(present, absent)
+    closed = _closed_so_far(present, absent, span) if span < 4 * WEEK else _closed(present, absent)
+    closed = np.broadcast_to(np.arange(7) >= 5 if weekdays else closed, present.shape)
     closed = closed & (closed.mean(axis=1, keepdims=True) > 0.1)  # less is a recurring gap
     if not closed.any() or closed[-1].all():
         return None
@@ -444,7 +412,7 @@ def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
         market = _market_of(walls // DAY) if sessions[-1][-1] < 5 * DAY else None
         clock = replace(clock, kind="trading", sessions=sessions, market=market)
     is_open = ~closed.ravel()[between]
-    is_open[is_open] = ~is_holiday(clock.market, (origin + between[is_open] * step) // DAY)
+    is_open &= ~clocks.is_holiday(clock.market, (origin + between * step) // DAY)
     between, follows = between[is_open], follows[is_open]
     # A holiday or an early close ends with an opening, which daylight saving may move an hour.
     opening = (walls % DAY).min() + max(HOUR, step // 2)
@@ -469,7 +437,7 @@ def _closed_so_far(present: np.ndarray, absent: np.ndarray, span: int) -> np.nda
     return ~is_open & (absent[:, is_open].sum() < present.sum() / 4)
 
 
-def _closed_by_week(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
+def _closed(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
     """A time of the week is closed while it is absent for more weeks running than chance allows.
 
     That is three weeks for a series that seldom lacks a row. Two running open it again.
@@ -496,8 +464,8 @@ def _market_of(days: np.ndarray) -> str | None:
     span = span[weekday(span) < 5]
     absent = ~np.isin(span, days)
     best, most = None, max(1, absent.sum() // 5)
-    for market in MARKETS if absent.sum() > 1 else ():
-        closed = is_holiday(market, span)
+    for market in clocks.MARKETS if absent.sum() > 1 else ():
+        closed = clocks.is_holiday(market, span)
         explained = (closed & absent).sum()
         if explained > most and explained >= 0.95 * closed.sum():
             best, most = market, explained
@@ -512,9 +480,7 @@ def absent_are_zeros(values: np.ndarray, absent: np.ndarray) -> bool | None:
     """
     spells = np.count_nonzero(absent[1:] & ~absent[:-1])
     read = values[~np.isnan(values)]
-    if (read == 0).any() or (read < 0).sum() > len(read) / 20:  # a few are returns
-        return False
-    if not len(sold := read[read > 0]):
+    if (read == 0).any() or len(sold := read[read > 0]) <= 0.95 * len(read):  # a few are returns
         return False
     counts = sold / sold.min()
     if (sold.min() == 1 or counts.max() > 2) and np.allclose(counts, counts.round()):

@@ -19,7 +19,7 @@ _CURRENCY = r"(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf|jpy"
 _DASH = rf"(?:{_CURRENCY})? *[-–—] *(?:{_CURRENCY})?"
 _MISSING = re.compile(
     rf"^(?:{_DASH}|--|\.*|\?|n/?a|n\.a\.|na[nt]|null|none|<na>|\\n|missing|[-+]?inf(?:inity)?|∞"
-    r"|#(?:n/?a|nv|div/0!|value!|ref!|num!|name\?|null!)|: ?[a-z]{0,3}|[\[(][a-z]{1,2}[\])])$"
+    r"|#(?:n/?a|nv|div/0!|value!|ref!|num!|name\?|null!)|: ?[a-z]{0,3}|:? ?[\[(][a-z]{1,2}[\])])$"
 )
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _FOOTNOTE = r" [bcdefinprsuz]{1,3}| ?(?:[\[(][a-z]{1,2}[\])]|[*†]+)|[epr]"  # a statistics office's
@@ -68,6 +68,7 @@ ID_NAME = re.compile(
     r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
     re.I,
 )
+FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # how text begins that a spreadsheet would run
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+(\.\d+)?")
 TIME_NAMES = ("ds", "date", "datetime", "datum", "fecha", "timestamp", "time", "zeit", "period")
 STEP_NAMES = ("step", "timestep", "timeidx", "t", "year", "quarter", "month", "week", "day", "hour")
@@ -84,11 +85,12 @@ def text(cell: object) -> str:
 
 
 def texts(column: pd.Series) -> pa.Array:
-    if column.dtype == object or not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+    if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
         codes, distinct = pd.factorize(column)
         spelt = [cell if isinstance(cell, str) else text(cell) for cell in distinct]
         return pa.array(spelt, pa.string()).take(pa.array(codes, mask=codes < 0))
-    return pa.chunked_array(column).cast(pa.string()).combine_chunks()
+    words = pa.array(column.array).cast(pa.string())
+    return words.combine_chunks() if isinstance(words, pa.ChunkedArray) else words
 
 
 def in_words(cells: Iterable[object]) -> str:
@@ -163,7 +165,7 @@ def read_numbers(
     stand_ins = numbers_in(pd.Series(options.na_values)) if options.na_values else ()
     read, unreadable = {}, {}
     for name, column in columns.items():
-        percent = None
+        percent = np.zeros(1, bool)
         if one := written.get(name):
             mark = marks[name] or found.conventions.decimal or assumed or one.only_mark(found)
             (values, unreadable[name]), percent = one.values(mark), one.percent
@@ -182,14 +184,12 @@ def read_numbers(
     return read, {name: rows for name, rows in unreadable.items() if len(rows)}
 
 
-def _in_percent(
-    name: str, values: np.ndarray, percent: np.ndarray | None, found: Findings
-) -> np.ndarray:
+def _in_percent(name: str, values: np.ndarray, percent: np.ndarray, found: Findings) -> np.ndarray:
     """Beside 12%, here or in earlier rows, a bare 0.12 or 12 is the same."""
     sizes = found.conventions.percents
-    if percent is None and name not in sizes:
+    if name not in sizes and not percent.any():
         return values
-    percent, nonzero = np.zeros(len(values), bool) if percent is None else percent, abs(values) > 0
+    nonzero = np.abs(values) > 0
     if (percent & nonzero).any():
         sizes[name] = float(np.median(np.abs(values[percent & nonzero])))
     bare = np.abs(values[nonzero & ~percent])
@@ -230,7 +230,8 @@ class _Written:
         cells = texts(column)
         odd = pc.invert(pc.match_substring_regex(cells, r"^-?\d[\d.,]*$")).fill_null(False)
         odd = pc.or_(odd, pc.is_in(cells, pa.array(na_values, pa.string())))
-        self.odd = pc.utf8_lower(pc.utf8_normalize(cells.filter(odd), "NFKC"))
+        starred = pc.replace_substring_regex(cells.filter(odd), r"(\d ?)[¹²³⁴-⁹]+[)⁾]?$", r"\1*")
+        self.odd = pc.utf8_lower(pc.utf8_normalize(starred, "NFKC"))
         words = pc.utf8_trim(self.odd, ' \t"\0\x1a')
         named = pc.is_in(words, pa.array([value.lower() for value in na_values], pa.string()))
         dashes = pc.and_not(_match(words, f"^{_DASH}$"), named)
@@ -254,8 +255,8 @@ class _Written:
         self.digits, self.noted = pc.replace_with_mask(cells, odd, digits), noted.true_count > 0
         minus = pc.or_(_match(before, "[-(]"), _match(after, "-"))
         marked = np.zeros((3, len(cells)), bool)
-        marked[:, np.asarray(odd)] = minus, dashes, has_it
-        self.minus, self.dashes, self.percent = *marked[:2], marked[2] if usual == "%" else None
+        marked[:, np.asarray(odd)] = minus, dashes, pc.and_(has_it, usual == "%")
+        self.minus, self.dashes, self.percent = marked
 
     def shown_mark(self) -> str | None:
         """The mark that more cells need, as 1.5 needs a point and 1.234 does not."""
@@ -290,14 +291,14 @@ class _Written:
 
     def dash_is_zero(self, values: np.ndarray, stated: str | None, found: Findings) -> bool:
         """An accounting format writes zero as a padded dash. Elsewhere a dash is mostly a gap."""
-        if rule := stated or found.conventions.dash:
+        if (rule := stated or found.conventions.dash) or (values == 0).any():
             return rule == "zero"
         money = _match(self.odd, rf"({_CURRENCY}) *[-–—] *$|^ *[-–—] *({_CURRENCY})").true_count
-        zero = not (values == 0).any() and (money or absent_are_zeros(values, self.dashes))
-        if not zero and not (values == 0).any() and _match(self.odd, "^ *[-–—]  +$").true_count:
+        zero = money or absent_are_zeros(values, self.dashes)
+        if zero is None or (not zero and _match(self.odd, "^ *[-–—]  +$|^ +[-–—] +$").true_count):
             raise WhmError(
-                f"Column {self.name!r} has padded dashes, which an accounting format writes for "
-                f"zero. Set {option('dash', 'zero')}, or {option('dash', 'gap')} if they are gaps."
+                f"Column {self.name!r} has dashes, which an accounting format writes for zero. "
+                f"Set {option('dash', 'zero')}, or {option('dash', 'gap')} if they are gaps."
             )
         if zero:
             found.conventions.dash = "zero"

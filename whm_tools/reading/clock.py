@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import holidays
 import numpy as np
@@ -32,7 +33,7 @@ class Clock:
     elapsed     microseconds that pass, whatever daylight saving does
     local       microseconds on the wall clock, so that midnight stays midnight
     month       months, on `day`; 31 is the month's end
-    half-month  half months, on the 1st and `day`; or, if that is 31, on the 15th and the end
+    half-month  half months, the second on `day`, as in 1 and 15, 10 and 25, or 15 and 31
     trading     microseconds within `sessions`; closures take no steps
     """
 
@@ -76,14 +77,14 @@ class Clock:
             return "by position" if self.step == 1 else f"in steps of {self.step}"
         if self.kind == "half-month":
             return "twice a month"
-        if self.kind == "month":
-            return "every " + {3: "quarter", 12: "year"}.get(self.step, _some(self.step, "month"))
         if self.kind == "trading" and self.step == DAY:
             return "every trading day"
-        units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND}
+        units = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+        if self.kind == "month":
+            units = {"quarter": 3} if self.step == 3 else {"year": 12, "month": 1}
         unit = next((name for name, size in units.items() if self.step % size == 0), "second")
-        within = " in trading hours" if self.kind == "trading" else ""
-        return f"every {_some(self.step / units.get(unit, SECOND), unit)}{within}"
+        span = unit if self.step == units[unit] else f"{self.step / units[unit]:g} {unit}s"
+        return f"every {span}" + " in trading hours" * (self.kind == "trading")
 
     def after(self, last_time: object, steps: int) -> pd.Index:
         """The times of the next `steps` rows."""
@@ -138,7 +139,7 @@ class Clock:
         months, days, _ = month_and_day(self.wall(times))
         if self.kind == "month":
             return months
-        return 2 * months + (days > (22 if self.day == 31 else 8))
+        return 2 * months + (days > self.day - 8)
 
     def shifted(self, origin: pd.Index, steps: np.ndarray, nudge: int = 0) -> pd.Index:
         """The times that lie these many steps after the one in `origin`."""
@@ -148,10 +149,10 @@ class Clock:
         if self.in_months:
             days = self._first_days(numbers + 1) - 1
             if self.day < 31:
-                into = self.day - 1 if self.kind == "month" else 0
+                into = self.day - 1 if self.kind == "month" else max(self.day - 16, 0)
                 days = np.minimum(days, self._first_days(numbers) + into)
             if self.on_weekdays:
-                roll = "modifiedpreceding" if self.day == 31 else "modifiedfollowing"
+                roll: Any = "modifiedpreceding" if self.day == 31 else "modifiedfollowing"
                 days = np.busday_offset(days.astype("M8[D]"), 0, roll).astype(np.int64)
             numbers = days * DAY + self.wall(origin)[0] % DAY
         return self.from_wall(numbers, origin)
@@ -175,10 +176,6 @@ class Clock:
     @cached_property
     def _slots(self) -> np.ndarray:
         return np.concatenate([np.arange(a, b + 1, self.step) for a, b in self.sessions])
-
-
-def _some(count: float, unit: str) -> str:
-    return unit if count == 1 else f"{count:g} {unit}s"
 
 
 def ticks_of(times: pd.Index) -> np.ndarray:

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import timedelta, timezone
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,11 @@ from whm_tools.reading.cells import ID_NAME, MONTHS, TIME_NAMES, key, numbers_in
 from whm_tools.reading.clock import SECOND, ZONES, weekday
 from whm_tools.reading.options import Findings, ReadOptions, any_of, listed
 
-_PARTS = {  # the names of each, and the highest value that it takes
-    "year": ("year yr yyyy jahr", 2100),
-    "quarter": ("quarter qtr", 4),
-    "month": ("month mo monat", 12),
-    "week": ("week weekofyear wk kw", 53),
-    "day": ("day dy tag", 31),
-    "hour": ("hour hr hourending stunde", 24),
-    "minute": ("minute", 59),
-}
-_PART_OF = {name: part for part, (names, _) in _PARTS.items() for name in names.split()}
-CALENDAR_NAMES = {name: _PARTS[part][1] for name, part in _PART_OF.items()}
+_NAMES = "year yr yyyy jahr, quarter qtr, month mo monat, week weekofyear wk kw, day dy tag"
+_NAMES += ", hour hr hourending stunde, minute"
+_PART_OF = {name: names.split()[0] for names in _NAMES.split(",") for name in names.split()}
+_HIGHEST = {"year": 2100, "quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24}
+CALENDAR_NAMES = {name: _HIGHEST.get(part, 59) for name, part in _PART_OF.items()}
 CALENDAR_NAMES |= {"weekday": 7, "dayofweek": 7, "dayofyear": 366}
 _STAMP = (
     r"^\s*(?P<day>.*?)(?:[\sT,_]+(?P<time>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp]\.?[Mm]\.?)?"
@@ -41,26 +36,25 @@ _RESPELT = {
     _SPAN: r"\1",
     r"^(.* \d\d?) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})$": r"\1 \3 \2",  # the year last
 }
-_ORDERS = {
-    "dmy": ["%d %m %Y", "%d %m %y", "%d %b %y"],
-    "mdy": ["%m %d %Y", "%m %d %y", "%d %b %y"],
-    "ymd": ["%y %m %d", "%y %b %d"],
-}
+_ORDERS = {"dmy": ["%d %m %Y", "%d %m %y", "%d %b %y"], "mdy": ["%m %d %Y", "%m %d %y", "%d %b %y"]}
+_ORDERS |= {"ymd": ["%y %m %d", "%y %b %d"]}
 _FORMATS = "%Y %m %d,%d %b %Y,%b %d %Y,%Y %b %d,%b %d %y,%b %Y,%Y %b,%b %y,%Y %m,%m %Y".split(",")  # noqa: SIM905
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # The weekday that starts a week, and a day of January in the first: ISO's, the CDC's, and others'.
 _WEEKS = ((0, 4), (6, 4), (6, 7), (0, 7), (6, 1), (0, 1))
 _WEEK_NAMED = r"^(?=.*(?:week|wk)).*(?:(end)|start|begin|comm)|^w/(?:(e)|c)"
-_SAYS_TIME = "date|time|epoch|period|year(week|month)"
+_SAYS_TIME = "date|time|epoch|period|year(week|month)|fiscalyear"
 _YEAR = r"(?<!\d)(19|20)\d\d(?!\d)|(fy\W?|')\d\d"
 _SOON = np.datetime64("today") + 3 * 365  # readings dated later than this are unlikely
-_IN_A_YEAR = {"": 1, "h": 2, "s": 2, "q": 4, "m": 12}
-FISCAL = r"(?=.*fy\W?(\d{4}|\d\d))(?:(?=.*?([qhm])\W?(\d\d?)(?!\d)).*|fy[\d\W]*$)"
-_NUMBERED = r"(?:week|wk|day|month|period|step|[dwmpt])[\W_]?(\d{1,9})"
+_IN_A_YEAR = {"h": 2, "s": 2, "q": 4, "m": 12, "p": 12, "w": 52}
+FISCAL = r"^(?=.*fy\W?(\d{4}|\d\d))(?:(?=.*?([qhmpw])\W?(\d\d?)(?!\d)).*|fy[\d\W]*$)"
+Kinds = dict[str, str]  # of each column, as `kind_of_column` gives it
+_FISCAL_PARTS = ("fy|(fiscal)?year", "(fiscal)?(quarter|qtr|period|week)|fiscalmonth")
+_NUMBERED = r"^(?:week|wk|day|month|period|step|[dwmpt])[\W_]?(\d{1,9})$"
 
 
 def find_times(
-    table: pd.DataFrame, kinds: dict[str, str], options: ReadOptions, found: Findings
+    table: pd.DataFrame, kinds: Kinds, options: ReadOptions, found: Findings
 ) -> tuple[pd.Index | None, list[str]]:
     """Each row's date or step number, missing where it has none, and the columns they came from."""
     usual = [name for name in found.conventions.times if name in kinds]
@@ -69,8 +63,13 @@ def find_times(
     in_parts = "year" in parts and bool(parts.keys() & {"quarter", "month", "week"})
     name = options.time_col or next(iter(usual), None)
     name = name or _time_column(table, kinds, in_parts, bool(options.id_col))
-    if in_parts and (name is None or (name in parts.values() and kinds[name] != "date")):
-        used = [parts[part] for part in list(_PARTS)[:5] if part in parts]
+    fiscal = [next((n for n in kinds if re.fullmatch(p, key(n))), "") for p in _FISCAL_PARTS]
+    if all(fiscal) and not (in_parts or options.time_col or "date" in kinds.values()):
+        year, part = (table[n].map(text).astype(str).str.extract(r"(\d+)")[0] for n in fiscal)
+        labels = "FY" + year + key(fiscal[1]).removeprefix("fiscal")[0] + part
+        used, times = fiscal, _from_column(labels.rename(fiscal[0]), "text", None, found)
+    elif in_parts and (name is None or (name in parts.values() and kinds[name] != "date")):
+        used = [parts[part] for part in list(_HIGHEST)[:5] if part in parts]
         times = _from_parts(table, parts, found)
     elif name is None:
         return None, []
@@ -90,9 +89,7 @@ def find_times(
     return _without_drift(times), used + hours
 
 
-def _time_column(
-    table: pd.DataFrame, kinds: dict[str, str], in_parts: bool, may_be_long: bool
-) -> str | None:
+def _time_column(table: pd.DataFrame, kinds: Kinds, in_parts: bool, has_ids: bool) -> str | None:
     by_key = {key(name): name for name in reversed(kinds) if kinds[name] != "blank"}
     named = [by_key[word] for word in TIME_NAMES if word in by_key]
     dated = [name for name in kinds if kinds[name] == "date"]
@@ -104,17 +101,16 @@ def _time_column(
     for name in named:
         if key(name) not in ("time", "period") or (kinds[name] == "time" and table[name].is_unique):
             return name
-    may_be_long |= any(kinds[name] == "text" or ID_NAME.fullmatch(name) for name in kinds)
+    may_be_long = has_ids or any(kinds[name] == "text" or ID_NAME.fullmatch(name) for name in kinds)
     labels = counts = None
     for name in kinds:  # these words also name readings: T, a lap's time, the hour of the day
         says_time = key(name) in cells.STEP_NAMES or bool(re.search(_SAYS_TIME, key(name)))
         if kinds[name] == "text" and not labels and _labels_periods(table[name], says_time):
             labels = name
         first_unnamed = name == table.columns[0] and len(kinds) > 1 and cells.UNNAMED.match(name)
-        if kinds[name] == "number" and (says_time or first_unnamed):
+        if kinds[name] == "number" and not counts and (says_time or first_unnamed):
             cyclic = key(name) in CALENDAR_NAMES.keys() - {"year"} and not may_be_long
-            if not counts and _runs_like_time(numbers_in(table[name]), cyclic):
-                counts = name
+            counts = name if _runs_like_time(numbers_in(table[name]), cyclic) else None
     return (labels or counts) if cells.UNNAMED.match(counts or "") else (counts or labels)
 
 
@@ -123,7 +119,7 @@ def _labels_periods(column: pd.Series, says_time: bool) -> bool:
     words = [word.lower() for word in map(text, column.unique()[:2000]) if word]
     if len(words) < 3 or ID_NAME.fullmatch(str(column.name)):
         return False
-    if np.mean([not np.isnan(_step_of(word)) for word in words]) > 0.8:
+    if np.mean([bool(re.match(f"{FISCAL}|{_NUMBERED}", word)) for word in words]) > 0.8:
         return says_time or not re.fullmatch(r"\w\W?\d+", words[0])  # p1 and p2 may be products
     years = [year[0] for word in words if (year := re.search(_YEAR, word))]
     if len(years) > 0.8 * len(words) and len(set(years)) > 1:
@@ -158,19 +154,23 @@ def _from_column(column: pd.Series, kind: str, dayfirst: bool | None, found: Fin
         return _as_steps(_times_of_day(texts(column)) / np.timedelta64(1, "s"), column.name, found)
     if kind == "number":
         return _from_numbers(numbers_in(column), column.name, found)
-    if kind == "text" and (steps := pd.Index(column.map(text).map(_step_of))).notna().any():
+    if kind == "text" and (steps := _steps_of([*map(text, column)], found)).notna().any():
         found.notes.append(f"Counted the periods in column {column.name!r} as step numbers.")
         return steps
     return read_dates(texts(column), dayfirst, found)
 
 
-def _step_of(label: str) -> float:
+def _steps_of(labels: list[str], found: Findings) -> pd.Index:
     """A fiscal year may begin in any month, so its periods have an order but no dates."""
-    if parts := re.match(FISCAL, label, re.I):
-        year = int(parts[1]) if len(parts[1]) == 4 else (int(parts[1]) + 40) % 100 + 1960
-        return _IN_A_YEAR[(parts[2] or "").lower()] * year + int(parts[3] or 1) - 1
-    parts = re.fullmatch(_NUMBERED, label, re.I)
-    return int(parts[1]) if parts else np.nan
+    words, usual = pd.Series(labels, dtype=object).str.lower(), found.conventions
+    year, unit, part = (some for _, some in words.str.extract(FISCAL).items())
+    if year.isna().all():
+        return pd.Index(words.str.extract(_NUMBERED)[0].astype(float))
+    year, part = year.astype(float), part.astype(float).fillna(1)
+    usual.periods = usual.periods or int(
+        max(_IN_A_YEAR.get("".join(unit.dropna()[:1]), 1), part.max())
+    )
+    return pd.Index(year.where(year > 99, (year + 40) % 100 + 1960) * usual.periods + part - 1)
 
 
 def _from_parts(table: pd.DataFrame, parts: dict[str, str], found: Findings) -> pd.DatetimeIndex:
@@ -189,7 +189,7 @@ def _from_parts(table: pd.DataFrame, parts: dict[str, str], found: Findings) -> 
 
 
 def _with_hours(
-    days: pd.Index, table: pd.DataFrame, kinds: dict[str, str], parts: dict[str, str], sure: bool
+    days: pd.Index, table: pd.DataFrame, kinds: Kinds, parts: dict[str, str], sure: bool
 ) -> tuple[pd.Index, list[str]]:
     """Days that repeat take their time of day from other columns, if there are some."""
     clock = [name for name in kinds if kinds[name] == "time"][:1]
@@ -218,8 +218,7 @@ def _without_drift(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
 
 def _from_numbers(numbers: np.ndarray, name: str, found: Findings) -> pd.Index:
     """Numbers are steps, unless their size and form say that they are dates."""
-    present = numbers[np.isfinite(numbers)]
-    if not len(present):
+    if not len(present := numbers[np.isfinite(numbers)]):
         return pd.Index(numbers)
     low, high, fraction = present.min(), present.max(), present % 1
     if low >= 1 and high < 13 and fraction.min() >= 0.18 and fraction.max() < 0.21:  # 01.2024
@@ -231,7 +230,7 @@ def _from_numbers(numbers: np.ndarray, name: str, found: Findings) -> pd.Index:
         codes, distinct = pd.factorize(numbers, use_na_sentinel=False)
         spelt = [f"{number:.0f}" for number in distinct]
         if digits == 6 and re.search("week|wk", key(name)) and (present % 100).max() <= 53:
-            return pd.DatetimeIndex(_weeks(distinct // 100, distinct % 100, found))[codes]
+            return pd.DatetimeIndex(_weeks(np.divmod(distinct, 100), found))[codes]
         dates = pd.to_datetime(spelt, format=_COMPACT[digits], errors="coerce")
         if dates.notna().mean() > 0.9 or dates.isna().sum() == np.isnan(distinct).sum():
             return dates[codes]
@@ -331,9 +330,8 @@ def _with_offsets(local: pd.Index, minutes: np.ndarray, found: Findings) -> pd.D
 
 def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarray:
     """Of the orders that read the most days, the one that spaces them clearly most evenly."""
-    weeks = [re.fullmatch(r"(\d{4})\W?w(\d\d?)", word) for word in words]
-    if any(weeks):
-        return _weeks(*np.array([w.groups() if w else [np.nan] * 2 for w in weeks], float).T, found)
+    if any(weeks := [re.fullmatch(r"(\d{4})\W?w(\d\d?)", word) for word in words]):
+        return _weeks(np.array([w.groups() if w else [np.nan] * 2 for w in weeks], float).T, found)
     # Jan 24 is a month if Feb 24 follows it, and a day with no year if Jan 25 does.
     short = [parts for word in words if (parts := re.fullmatch(r"([^\W\d]+)\W+\d\d?", word))]
     if len(short) > 2 and short[0][1] == short[1][1] in MONTHS:
@@ -347,8 +345,7 @@ def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarra
         order = "mdy" if any(re.match(r"\d\d?\.(1[3-9]|[23]\d)\.", w) for w in words) else "dmy"
     spelt = np.array([_plainly(word) for word in words], object)
     plain = _parsed(spelt, _FORMATS, np.full(len(spelt), "NaT", "M8[us]"))
-    read = {one: _parsed(spelt, _ORDERS[one], plain.copy()) for one in _ORDERS}
-    read = {one: days for one, days in read.items() if order in (None, one)}
+    read = {o: _parsed(spelt, _ORDERS[o], plain.copy()) for o in _ORDERS if order in (None, o)}
     fewest = min(np.isnat(days).sum() for days in read.values())
     read = {one: days for one, days in read.items() if np.isnat(days).sum() == fewest}
     gaps = {one: np.diff(np.unique(days[~np.isnat(days)])) for one, days in read.items()}
@@ -377,17 +374,14 @@ def _plainly(word: str) -> str:
     word = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", re.sub(r"^([1-4])q", r"q\1 ", word))
     word = re.sub(r"^([qh])([1-4])\W*(\d\d|\d{4})$", r"\3\1\2", word)
     if parts := re.fullmatch(r"(\d\d|\d{4})\W?([qhs])([1-4])", word):
-        month = (int(parts[3]) - 1) * 12 // _IN_A_YEAR[parts[2]] + 1
-        return f"{calendar.month_abbr[month]} {parts[1]}" if month <= 12 else ""
+        first = (int(parts[3]) - 1) * 12 // _IN_A_YEAR[parts[2]] + 1
+        return f"{calendar.month_abbr[first]} {parts[1]}" if first <= 12 else ""
     pieces = re.findall(r"\d+|[^\W\d_]+", word)
     month = max((at for at, piece in enumerate(pieces) if piece in MONTHS), default=None)
-    kept = [
-        calendar.month_abbr[MONTHS[piece]] if at == month else piece
-        for at, piece in enumerate(pieces)
-        if at == month or piece.isdecimal()
-    ]
+    kept = [piece for at, piece in enumerate(pieces) if at == month or piece.isdecimal()]
+    kept = [calendar.month_abbr[MONTHS[piece]] if piece in MONTHS else piece for piece in kept]
     others = {piece for piece in pieces if not piece.isdecimal()} - {"m", "年", "月"}
-    return "" if others and month is None and len(kept) < 3 else " ".join(kept)
+    return "" if "fy" in others or (others and month is None and len(kept) < 3) else " ".join(kept)
 
 
 def _parsed(spelt: np.ndarray, formats: list[str], days: np.ndarray) -> np.ndarray:
@@ -400,8 +394,9 @@ def _parsed(spelt: np.ndarray, formats: list[str], days: np.ndarray) -> np.ndarr
     return days
 
 
-def _weeks(years: np.ndarray, weeks: np.ndarray, found: Findings) -> np.ndarray:
+def _weeks(numbers: Any, found: Findings) -> np.ndarray:
     """Each week's first day: by ISO's rule, unless another fits the years that have a week 53."""
+    years, weeks = numbers
     valid = (weeks <= 54) & (years > 0)
     januaries = (years[valid] - 1970).astype(int).astype("M8[Y]").astype("M8[D]").astype(int)
     starts, faults = [], []

@@ -14,6 +14,7 @@ from whm_tools.reading.dates import CALENDAR_NAMES, FISCAL, find_times
 from whm_tools.reading.options import MAX_SERIES, Findings, ReadOptions, any_of, check_limit, listed
 from whm_tools.reading.tables import ROW_LABELS, distinct_names
 
+_COUNTER = "|index|level0|row|(order|invoice|transaction|receipt|ticket|sale)?(id|no|nr)"
 _ROLES = ("id_col", "time_col", "target_col")
 
 
@@ -31,7 +32,7 @@ class Layout:
 def find_layout(
     table: pd.DataFrame, options: ReadOptions, found: Findings, from_file: bool, purpose: str
 ) -> Layout:
-    """`purpose` is that of `gather`."""
+    """`purpose` is "further" for later rows, and "plans" for rows with no readings."""
     table, usual = _unstacked(table, options, found), found.conventions
     if (tall := _turned(table, options, found)) is not None:
         table, options = tall, replace(options, id_col="unique_id")
@@ -46,30 +47,24 @@ def find_layout(
     free = [name for name in table if name not in given or name == options.time_col]
     kinds = {name: cells.kind_of_column(table[name], options.na_values) for name in free}
     times, dated = find_times(table, kinds, options, found)
-    if times is None:
-        kept = _counted_rows(table, from_file, found)
-    else:
-        kept = _dated_rows(table, times, dated, found)
+    kept = _dated(table, times, dated, found) if dated else _counted(table, from_file, found)
     rows: Any = slice(kept.sum()) if kept[: kept.sum()].all() else kept  # a slice copies nothing
     table = table.iloc[rows]
     if times is not None:
         times = times[rows] if isinstance(times, pd.DatetimeIndex) else times[rows].astype(np.int64)
-    settled = set(usual.readings)
-    kinds = {
-        name: kind if name in settled else _role(table, name, kind)
-        for name, kind in kinds.items()
-        if name not in (*dated, ROW_LABELS) and not (kind == "blank" and UNNAMED.match(name))
-    }
+    settled, unused = set(usual.readings), {*dated, ROW_LABELS}
+    unused |= {name for name in kinds if kinds[name] == "blank" and UNNAMED.match(name)}
+    kinds = {name: kind for name, kind in kinds.items() if name not in unused}
+    kinds |= {name: _role(table, name, kinds[name]) for name in kinds.keys() - settled}
 
     ids = [options.id_col] if options.id_col else usual.ids
     if not ids or not set(ids) <= set(table):
-        ids = _find_ids(table, kinds, times)
+        ids = _find_ids(table, kinds, times, bool(options.freq and options.duplicates))
         if ids and key(ids[0]) != "uniqueid":
             found.tell(f"Took the series' names from {{}}. If wrong, set {option('id_col')}.", ids)
-    names = _series_names(table, ids) if ids else None
+    names: Any = _series_names(table, ids) if ids else None
     if times is None:
-        series = np.zeros(len(table)) if names is None else names.codes
-        times = pd.Index(table.groupby(series).cumcount())
+        times = pd.Index(table.groupby(names.codes).cumcount() if ids else np.arange(len(table)))
     kinds = {name: kind for name, kind in kinds.items() if name not in ids}
     readings = [name for name in kinds if kinds[name] in ("number", "blank")]
     if not readings and not covariates:
@@ -114,16 +109,14 @@ def _unstacked(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd
     if part == "month" and not _is_period(text(table[labels[-1]].iloc[0])):
         return table
     found.notes.append(f"Read the columns {across[0]!r} to {across[-1]!r} as one after another.")
-    tall = _melted(table, labels, dict(zip(across, across, strict=True)), part, found)
+    found.set_aside("columns", table.columns.difference([*labels, *across]))
+    tall = _melted(table, labels, {name: name for name in across}, part)
     tall = tall.rename(columns={labels[-1]: "year"}) if part == "month" else tall
     return tall[[text(cell) != "" for cell in tall["y"]]]
 
 
-def _melted(
-    table: pd.DataFrame, labels: list[str], steps: dict[str, str], part: str, found: Findings
-) -> pd.DataFrame:
+def _melted(table: pd.DataFrame, labels: list[str], steps: dict[str, str], part: str) -> Any:
     """A row for each cell of the `steps` columns, whose times go into the column `part`."""
-    found.set_aside("columns", table.columns.difference([*labels, *steps]))
     tall = table[labels].iloc[np.repeat(np.arange(len(table)), len(steps))]
     times = pd.Categorical(list(steps.values()))[np.tile(np.arange(len(steps)), len(table))]
     return tall.assign(**{part: times, "y": table[list(steps)].to_numpy().ravel()})
@@ -154,17 +147,15 @@ def _turned(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd.Da
     found.notes.append(f"Read each row as a series, with its steps from {next(iter(steps))!r} on.")
     names = table[ids[0]] if len(ids) == 1 and all(names) else distinct_names(names)
     kept = [name for name in labels if name not in (*ids, "unique_id")]
-    table = table[[name for name in table if name not in ids]].assign(unique_id=names)
-    return _melted(table, ["unique_id", *kept], steps, "ds", found)
+    found.set_aside("columns", table.columns.difference([*labels, *steps]))
+    return _melted(table.assign(unique_id=names), ["unique_id", *kept], steps, "ds")
 
 
 def _is_period(name: str) -> bool:
     return kind_of_cell(name) == "date" or bool(re.match(rf"(19|20)\d\d$|{FISCAL}", name, re.I))
 
 
-def _dated_rows(
-    table: pd.DataFrame, times: pd.Index, used: list[str], found: Findings
-) -> np.ndarray:
+def _dated(table: pd.DataFrame, times: pd.Index, used: list[str], found: Findings) -> np.ndarray:
     """Rows with no time are blank, or are notes and totals. Any other would be a lost reading."""
     dated = np.asarray(times.notna())
     if not len(undated := np.flatnonzero(~dated)):
@@ -186,7 +177,7 @@ def _dated_rows(
     return dated
 
 
-def _counted_rows(table: pd.DataFrame, from_file: bool, found: Findings) -> np.ndarray:
+def _counted(table: pd.DataFrame, from_file: bool, found: Findings) -> np.ndarray:
     """With no times, a blank row may be a missing reading, so little but the foot is trimmed."""
     end = len(table)
     while end > 1:
@@ -221,8 +212,8 @@ def is_sum(total: np.ndarray, parts: np.ndarray) -> bool:
 
 def _role(table: pd.DataFrame, name: str, kind: str) -> str:
     """Some columns of numbers only count the rows, tell the calendar, or hold a stray cell."""
-    unnamed, may_count = UNNAMED.match(name), ("", "index", "level0", "id", "row", "no", "nr")
-    if kind != "number" or not (unnamed or key(name) in (*may_count, *CALENDAR_NAMES)):
+    unnamed, may_count = UNNAMED.match(name), re.fullmatch(_COUNTER, key(name))
+    if kind != "number" or not (unnamed or may_count or key(name) in CALENDAR_NAMES):
         return kind
     numbers = pd.Series(cells.numbers_in(table[name])).dropna()
     headless = unnamed and all(map(UNNAMED.match, [table.columns[0], *table.columns[-2:]]))
@@ -257,7 +248,7 @@ def _names_in(column: pd.Series) -> pd.Categorical:
     return pd.Series(labels).ffill().array if once else labels
 
 
-def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None) -> list[str]:
+def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: Any, is_log: bool) -> list[str]:
     """The columns that tell apart rows of one time, or that name series which follow each other."""
     if named := [name for name in kinds if key(name) == "uniqueid"]:
         return named[:1]
@@ -271,7 +262,7 @@ def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None
         return [n for n in labels if ID_NAME.fullmatch(n) or _in_runs(labels[n], 20)][:1]
     # The fewest columns that leave each time once, judged on the rows of some of the times.
     rows = np.flatnonzero(times.isin(times[:: len(times) // 300 + 1]))
-    slots, chosen = pd.factorize(times[rows])[0], []
+    slots, chosen = pd.factorize(times[rows])[0], list[str]()
     while (filled := slots.max() + 1) < len(slots):
         split = {n: pd.factorize(slots + filled * labels[n][rows].astype(int))[0] for n in labels}
         best = max(split, key=lambda name: split[name].max())
@@ -283,7 +274,8 @@ def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: pd.Index | None
     for name, codes in labels.items():
         one_reading = "y" in kinds or sum(kinds[n] == "number" for n in kinds if n != name) == 1
         is_name = ID_NAME.fullmatch(name) and (kinds[name] != "number" or key(name).endswith("id"))
-        if is_name and (_in_runs(codes[times.argsort()], 1) or (one_reading and not codes.any())):
+        alone = one_reading and not codes.any()
+        if is_name and (is_log or alone or _in_runs(codes[times.argsort()], 1)):
             return [name]
     return []
 

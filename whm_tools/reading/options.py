@@ -9,14 +9,9 @@ from typing import Any
 
 from whm_core.errors import WhmError, check_choice, option
 
-CHOICES = {
-    "duplicates": ("first", "last", "mean", "sum"),
-    "absent": ("zero", "gap", "closed"),
-    "dash": ("zero", "gap"),
-    "week_label": ("first", "last"),
-    "decimal": (".", ","),
-    "dayfirst": (True, False),
-}
+CHOICES: dict[str, tuple[Any, ...]] = {"duplicates": ("first", "last", "mean", "sum")}
+CHOICES |= {"absent": ("zero", "gap", "closed"), "dash": ("zero", "gap"), "decimal": (".", ",")}
+CHOICES |= {"week_label": ("first", "last"), "dayfirst": (True, False)}
 MAX_SERIES = 200_000
 
 
@@ -87,10 +82,11 @@ class Conventions:
     ids: list[str] = field(default_factory=list)  # the columns of each role
     times: list[str] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)
-    words: list[str] = field(default_factory=list)  # covariates that are categories
+    words: dict[str, list[str]] = field(default_factory=dict)  # such covariates' levels, by code
     decimal: str | None = None
     order: str | None = None  # of a date's numbers: dmy, mdy or ymd
     weeks: int | None = None  # the rule by which they are numbered
+    periods: int | None = None  # in a fiscal year
     dash: str | None = None
     counted: bool = False  # the rows had no times, and were numbered from 0
     binned: bool = False  # their times were gathered into periods

@@ -1,24 +1,33 @@
-"""Any source of series, as each one's rows in order of time, and as one long table."""
+"""Any source of series: as one long table, or as a panel that can be cut and extended."""
 
+import copy
+import json
 import os
 import warnings
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
 
 from whm_core.errors import WhmError, option
-from whm_tools.reading import calendars, cells, clock
-from whm_tools.reading.calendars import Rows
+from whm_tools.reading import calendars, cells
+from whm_tools.reading import clock as clocks
+from whm_tools.reading.calendars import Rows, UserSeries, lay_out
+from whm_tools.reading.clock import DAY, SECOND, WEEK, Clock, as_times, in_zone, ticks_of
 from whm_tools.reading.dates import read_dates
 from whm_tools.reading.layout import Layout, find_layout, is_sum, labels_of
-from whm_tools.reading.options import Conventions, Findings, ReadOptions, by_name
+from whm_tools.reading.options import Conventions, Findings, ReadOptions, by_name, listed
 from whm_tools.reading.tables import load
 
+_NONE = "(blank)"  # among words, a blank beside a reading is a level, such as no promotion
 _NINES = (999.9, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
 _SENTINELS = np.sort([*_NINES, *np.negative([*_NINES, 99.9, 99.99, 999, 999.99, 32767, 32768])])
-Levels = dict[str, tuple[str, ...]]  # of each column of words, which holds codes into them
 
 
 @dataclass(frozen=True)
@@ -28,14 +37,219 @@ class Given:
     rows: dict[str, Rows]  # in order of name; plans for all series have the name ""
     like: pd.Index  # empty, and of the times' kind and zone
     columns: tuple[str, ...]  # of the covariates
-    levels: Levels
     ids: pd.Series = field(default_factory=pd.Series)  # by name, as the caller's frame had them
+    lacking: tuple[int, ...] = ()  # the covariates that further rows or plans did not have
 
     def as_ids(self, names: list[str]) -> Any:
         at = self.ids.index.get_indexer(names)
         if (at < 0).any():  # those from a file
             return pd.Series([self.ids.get(n, n) for n in names] if len(self.ids) else names).values
         return self.ids.values.take(at)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """All else follows from the rows as they were given, which are kept for that reason."""
+
+    series: tuple[UserSeries, ...]  # in order of name
+    skipped: dict[str, str]  # the reason, by the series' name
+    notes: tuple[str, ...]
+    options: ReadOptions = field(repr=False)
+    _given: Given = field(repr=False)
+    _found: Findings = field(repr=False)  # by reading, before any calendar
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self._given.columns
+
+    @cached_property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each covariate of words that have come with a reading, by their code."""
+        if not (words := self._found.conventions.words):
+            return {}
+        read = np.vstack([one.covariates[~np.isnan(one.values)] for one in self.series])
+        highest = dict(zip(self.covariates, np.fmax.reduce(read, initial=-1), strict=True))
+        return {n: tuple(words[n][: int(highest[n]) + 1]) for n in self.covariates if n in words}
+
+    def ids(self, names: Iterable[str]) -> Any:
+        """The names as an array of the type that the caller's frame had."""
+        return self._given.as_ids(list(names))
+
+    def before(self, cutoff: Any, horizon: int) -> "Panel":
+        """What the rows up to the cutoff give alone, with later rows' covariates as plans."""
+        like, rows = self._given.like, {}
+        if isinstance(like, pd.DatetimeIndex):
+            at, zone = pd.DatetimeIndex([cutoff]), self.series[0].times.tz
+            at = at.tz_localize(None) if zone is None else in_zone(at, np.zeros(1), zone)
+            cutoff = ticks_of(at)[0]
+        for name, one in self._given.rows.items():
+            end = one.ticks.searchsorted(cutoff, "right")
+            # Rows at times that were then closed come between those that the horizon needs.
+            kept = one.take(slice(end + 7 * horizon * bool(self.covariates)))
+            if end:
+                values = np.append(kept.values[:end], np.full(len(kept.ticks) - end, np.nan))
+                rows[name] = kept._replace(values=values) if len(values) > end else kept
+        if not rows:
+            raise WhmError(f"No series has a reading by {as_times(np.array([cutoff]), like)[0]}.")
+        return _laid(replace(self._given, rows=rows), self.options, self._found, lenient=True)
+
+    def updated(self, new_rows: Any, **options: Any) -> "Panel":
+        """With further rows, which are read as the first were.
+
+        Rows that a series has may be given again, and may fill its gaps, but may not change it.
+        """
+        chosen, rows = ReadOptions.of(**vars(self.options) | options), dict(self._given.rows)
+        more, found = self._further(new_rows, chosen, "further")
+        usual = replace(self._found.conventions, words=found.conventions.words)
+        if odd := found.conventions.percents.keys() - usual.percents.keys() & {*usual.readings}:
+            raise WhmError(f"{listed(odd)} is now written in %, and was not. Write it as before.")
+        found.tell("Added the series {}.", [name for name in more.rows if name not in rows])
+        for name, new in more.rows.items():
+            if name in rows and found.conventions.counted:
+                new = _continuing(rows[name], new)
+            both = _joined(name, rows[name], new, more.like, found) if name in rows else new
+            for column in more.lacking:  # which is no loss, if it never varies or was planned
+                at, values = np.isin(both.ticks, new.ticks), both.covariates[:, column]
+                values[at & np.isnan(values)] = both.constants[column]
+                if (np.isnan(values) & ~np.isnan(both.values))[at].any():
+                    raise WhmError(f"The new rows lack the covariate {self.covariates[column]!r}.")
+            rows[name] = both
+        rows = {name: rows[name] for name in sorted(rows, key=cells.natural)}
+        ids = self._given.ids
+        if len(ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
+            ids = pd.concat([ids, added])
+        unread = {name: why for name, why in self._found.skipped.items() if name not in rows}
+        read = Findings(usual, [*dict.fromkeys(self._found.notes + found.notes)], unread)
+        read.skipped |= found.skipped
+        lasting = {name: getattr(chosen, name) for name in ("absent", "freq", "week_label")}
+        given = replace(self._given, rows=rows, ids=ids)
+        panel = _laid(given, replace(self.options, **lasting), read)
+        for one in self.series:
+            if why := panel.skipped.get(one.name):
+                raise WhmError(f"The new rows do not continue series {one.name!r}: {why}.")
+        return panel
+
+    def read(self, data: Any, **options: Any) -> "Panel":
+        """Other data, read under this panel's options."""
+        usual = {name: value for name, value in vars(self.options).items() if value}
+        if "ds" in getattr(data, "columns", ()):  # it may have the standard columns instead
+            usual = {n: v for n, v in usual.items() if not n.endswith("_col") or v in data.columns}
+        return as_panel(data, **usual | options)
+
+    def ahead(self, horizon: int, X_df: Any = None) -> list[tuple[pd.Index, np.ndarray]]:
+        """Each series' coming times, and its covariates at them: (horizon, covariates).
+
+        Those come from `X_df`, or else from rows with no value, or else from the past if they
+        never varied. They are NaN if unknown, as is a level that no row with a value has had.
+        """
+        given, planned, counted = self._given, {}, False
+        if X_df is not None:
+            if not self.covariates:
+                raise WhmError(f"{option('X_df')} is for covariates, and none were named.")
+            more, found = self._further(X_df, self.options, "plans")
+            for why in found.skipped.values():
+                raise WhmError(f"In {option('X_df')}, {why}.")
+            if len(more.lacking) == len(given.columns) or not more.rows.keys() & {"", *given.rows}:
+                wanted = f"{listed(given.columns)}, for the series {listed(given.rows, 3)}"
+                raise WhmError(f"{option('X_df')} should hold {wanted}.")
+            planned, counted = more.rows, found.conventions.counted
+        counts = {name: len(levels) for name, levels in self.categories.items()}
+        unseen = np.array([counts.get(name, np.inf) for name in given.columns])
+        coming = cache(lambda clock, last: clock.after(last, horizon))
+
+        @cache
+        def match(clock: Clock, last: Any, ticks: bytes) -> np.ndarray:
+            times = as_times(np.frombuffer(ticks, np.int64), given.like)
+            return clock.match(coming(clock, last), times)
+
+        answers = []
+        for one in self.series:
+            last, values = one.times[-1], np.empty((horizon, len(given.columns)))
+            if self.covariates:
+                own, tick = given.rows[one.name], ticks_of(one.times)[-1]
+                end = max(own.ticks.searchsorted(tick, "right"), 1)
+                values[:] = own.take(slice(end)).constants
+                if (plan := planned.get(one.name, planned.get(""))) and counted:
+                    plan = plan._replace(ticks=tick + one.clock.step * (plan.ticks + 1))
+                for rows in (own.take(slice(end, None)), plan):
+                    if rows and len(rows.ticks):
+                        stated = rows.covariates[at := match(one.clock, last, rows.ticks.tobytes())]
+                        np.copyto(values, stated, where=(at >= 0)[:, None] & ~np.isnan(stated))
+                values[values >= unseen] = np.nan
+            answers.append((coming(one.clock, last), values))
+        return answers
+
+    def _further(self, source: Any, options: ReadOptions, purpose: str) -> tuple[Given, Findings]:
+        """Later rows or plans, in this panel's columns and codes."""
+        given, like = self._given, self.series[0].times[:0]
+        found = Findings(copy.deepcopy(self._found.conventions))
+        more = _gather(source, options, found, purpose, like)
+        if (more.like.dtype.kind == "M") != (dated := like.dtype.kind == "M"):
+            wanted = "dates" if dated else "step numbers"
+            raise WhmError(f"The times of further rows must be {wanted}, as the first were.")
+        if list(more.rows) == ["y"] and "y" not in given.rows and not found.conventions.ids:
+            if len(given.rows) > 1:
+                raise WhmError("The new rows do not say which series they belong to.")
+            more = replace(more, rows={self.series[0].name: more.rows["y"]})
+        return more, found
+
+    def stored(self) -> dict[str, Any]:
+        """Four arrays, and values that JSON can hold. An id that it cannot is kept as text."""
+        given, found, dated = self._given, self._found, self._given.like.dtype.kind == "M"
+        arrays = map(np.concatenate, zip(*given.rows.values(), strict=True))
+        about = {
+            "names": list(given.rows),
+            "zone": dated and pa.array(given.like).type.tz,  # False for steps, None for local times
+            "ids": [given.ids.tolist(), list(given.ids.index), str(given.ids.dtype)],
+            "options": vars(self.options),
+            "conventions": vars(found.conventions),
+            "notes": found.notes,
+            "skipped": list(found.skipped.items()),
+        }
+        about = json.loads(json.dumps(about, default=str))
+        lengths = np.array([len(one.ticks) for one in given.rows.values()])
+        return about | dict(zip(Rows._fields, arrays, strict=True), lengths=lengths)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Panel":
+        parts = (np.split(stored[name], stored["lengths"].cumsum()[:-1]) for name in Rows._fields)
+        rows = dict(zip(stored["names"], map(Rows, *parts), strict=True))
+        like = pd.Index([], int) if (tz := stored["zone"]) is False else pd.DatetimeIndex([], tz=tz)
+        ids = pd.Series(*stored["ids"][:2]).astype(stored["ids"][2])
+        options, usual = ReadOptions(**stored["options"]), Conventions(**stored["conventions"])
+        found = Findings(usual, list(stored["notes"]), dict(stored["skipped"]))
+        return _laid(Given(rows, like, options.covariates, ids), options, found, lenient=True)
+
+    @classmethod
+    def from_format_1(cls, manifest: dict[str, Any]) -> "Panel":
+        """From a saved model of the first format, whose series were on one clock."""
+        about, series = manifest["about"], manifest["series"]
+        like = pd.Index(series[0]["times"][:0])
+        like = like.tz_localize(series[0]["zone"]) if series[0]["zone"] else like
+        parts = [(ticks_of(pd.Index(s["times"])), s["values"], s["covariates"]) for s in series]
+        rows = {one["name"]: Rows(*part) for one, part in zip(series, parts, strict=True)}
+        options = ReadOptions(**about["options"] | {"covariates": about["covariates"]})
+        usual = Conventions(**about.get("roles", {}))
+        found = Findings(usual, list(about["notes"]), dict(about["skipped"]))
+        return _laid(Given(rows, like, options.covariates), options, found, lenient=True)
+
+
+def as_panel(data: Any, *, covariates: Iterable[str] = (), **options: Any) -> Panel:
+    """Lay out whatever `read_series` takes or gives, under the same options."""
+    kept = data.attrs.get("options", {}) if isinstance(data, pd.DataFrame) else {}
+    chosen, found = ReadOptions.of(**kept | options, covariates=covariates), Findings()
+    given = _gather(data, chosen, found)
+    if chosen.freq and "freq" not in options:  # the frame may have been thinned since it was read
+        with suppress(WhmError):
+            return _laid(given, chosen, found)
+        chosen = replace(chosen, freq=None)
+    return _laid(given, chosen, found)
+
+
+def _laid(given: Given, options: ReadOptions, read: Findings, lenient: bool = False) -> Panel:
+    found = Findings(read.conventions, list(read.notes), dict(read.skipped))
+    series = tuple(lay_out(given.rows, given.like, options, found, lenient))
+    return Panel(series, found.skipped, tuple(dict.fromkeys(found.notes)), options, given, read)
 
 
 def read_series(source: Any, **options: Any) -> pd.DataFrame:
@@ -45,37 +259,32 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
     set aside is told in a warning, and kept in the frame's `attrs`.
     """
     chosen, found = ReadOptions.of(**options), Findings()
-    given = gather(source, chosen, found, "whole")
-    rows, zeros = given.rows, (chosen.absent or found.conventions.absent) == "zero"
+    given, usual = _gather(source, chosen, found, "whole"), found.conventions
+    rows, zeros = given.rows, (chosen.absent or usual.absent) == "zero"
     if chosen.freq or zeros:
         stated = chosen if zeros else replace(chosen, absent="gap")
-        laid = calendars.lay_out(rows, given.like, stated, found, lenient=False)
-        rows = {s.name: _with_zeros(rows[s.name], s) if zeros else rows[s.name] for s in laid}
+        laid = lay_out(rows, given.like, stated, found, lenient=False)
+        rows = {one.name: rows[one.name] for one in laid}
+        for one in laid if zeros else ():
+            past, own = Rows(ticks_of(one.times), one.values, one.covariates), rows[one.name]
+            rows[one.name] = past.then(own.take(own.ticks > past.ticks[-1]))
     ticks, values, covariates = map(np.concatenate, zip(*rows.values(), strict=True))
-    lengths, times = [len(one.ticks) for one in rows.values()], clock.as_times(ticks, given.like)
-    if zone := clock.sessions_zone(times):
+    lengths, times = [len(one.ticks) for one in rows.values()], as_times(ticks, given.like)
+    if zone := clocks.sessions_zone(times):
         found.notes.append(f"Sessions keep the hours of {zone!r}. See {option('timezone')}.")
     ids = given.as_ids(list(rows)).take(np.arange(len(rows), dtype=np.int32).repeat(lengths))
     columns = {"unique_id": ids, "ds": times.tz_convert(zone) if zone else times, "y": values}
     for name, column in zip(given.columns, covariates.T, strict=True):
-        if name in given.levels:
-            codes = np.nan_to_num(column, nan=-1).astype(int)
-            column = pd.Categorical.from_codes(codes, given.levels[name])
+        if levels := usual.words.get(name):
+            column = pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), levels)
         columns[f"{name} (column)" if name in columns else name] = column
     frame, notes = pd.DataFrame(columns, copy=False), tuple(dict.fromkeys(found.notes))
     lasting = {n: getattr(chosen, n) for n in ("freq", "real_values", "absent", "week_label")}
     frame.attrs = {"notes": notes, "skipped": found.skipped, "options": lasting}
-    frame.attrs["conventions"] = vars(found.conventions) | dict.fromkeys(
-        ("ids", "times", "readings")
-    )
+    frame.attrs["conventions"] = vars(replace(usual, ids=[], times=[], readings=[], words={}))
     if told := notes + (f"Skipped {by_name(found.skipped)}",) * bool(found.skipped):
         warnings.warn("\n".join(told), stacklevel=2)
     return frame
-
-
-def _with_zeros(given: Rows, laid: calendars.UserSeries) -> Rows:
-    past = Rows(clock.ticks_of(laid.times), laid.values, laid.covariates)
-    return past.then(given.take(given.ticks > past.ticks[-1]))
 
 
 def read_table(source: Any, **options: Any) -> pd.DataFrame:
@@ -89,7 +298,7 @@ def read_times(words: Any, dayfirst: bool | None = None) -> pd.DatetimeIndex:
     return read_dates(cells.texts(pd.Series(words, dtype=object)), dayfirst, Findings())
 
 
-def gather(
+def _gather(
     source: Any, options: ReadOptions, found: Findings, purpose: str = "first", like: Any = None
 ) -> Given:
     """The rows of each series: the "first", those with their "whole" table's columns, "further"
@@ -108,17 +317,17 @@ def gather(
     usual.counted = not usual.times or bool(told.get("conventions", {}).get("counted"))
     if purpose != "whole":
         found.tell(f"Not used, unless named in {option('covariates')}: {{}}.", layout.others)
-    values, known, levels = _columns(layout, options, mark, found, purpose)
+    values, known = _columns(layout, options, mark, found, purpose)
 
     names, times = layout.names, layout.times.rename(None)
     codes = np.zeros(len(times), np.int8) if names is None else names.codes
     if options.timezone:
-        times = clock.in_zone(times, codes, options.timezone)
+        times = in_zone(times, codes, options.timezone)
     if isinstance(like, pd.DatetimeIndex) and isinstance(times, pd.DatetimeIndex):
-        times = clock.in_zone(times, codes, like.tz) if like.tz else times.tz_localize(None)
+        times = in_zone(times, codes, like.tz) if like.tz else times.tz_localize(None)
     if options.freq and options.duplicates and isinstance(times, pd.DatetimeIndex):
         times = _binned(times, options.freq, options.duplicates, usual)
-    ticks = clock.ticks_of(times)
+    ticks = ticks_of(times)
     same = codes[1:] == codes[:-1]
     if (codes[1:] < codes[:-1]).any() or (same & (ticks[1:] < ticks[:-1])).any():
         order = np.lexsort((ticks, codes))
@@ -131,17 +340,18 @@ def gather(
     _check_sentinels(needed, np.flatnonzero(np.append(True, ~same)), options.real_values)
     if (repeats := np.append(False, same & (ticks[1:] == ticks[:-1]))).any():
         owners = None if names is None else names.categories[codes]
-        _check_repeats(needed, repeats, clock.as_times(ticks, times), owners, options, found)
+        _check_repeats(needed, repeats, as_times(ticks, times), owners, options, found)
         rule = options.duplicates or "mean"
         others = "mean" if rule == "sum" else rule  # sales add up, and their prices do not
-        rules = dict.fromkeys(levels, "last" if rule == "last" else "first")
+        rules = dict.fromkeys(usual.words, "last" if rule == "last" else "first")
         values = {name: _merged(column, repeats, rule) for name, column in values.items()}
         known = {n: _merged(column, repeats, rules.get(n, others)) for n, column in known.items()}
         ticks, codes = ticks[~repeats], codes[~repeats]
 
+    lacking = tuple(at for at, name in enumerate(options.covariates) if name not in known)
+    blank, ids = np.broadcast_to(np.nan, len(ticks)), pd.Series()
+    values, known = values or {"": blank}, dict.fromkeys(options.covariates, blank) | known
     covariates = np.column_stack([np.empty((len(ticks), 0)), *known.values()])
-    values = values or {"": np.full(len(ticks), np.nan)}
-    ids = pd.Series()
     if names is None:
         rows = {n: Rows(ticks, values[n], covariates) for n in sorted(values, key=cells.natural)}
         if isinstance(source, pd.DataFrame) and len(rows) > 1:
@@ -163,20 +373,18 @@ def gather(
             found.skipped.setdefault(name, "it has no readings")
     if not (rows := {name: one for name, one in rows.items() if name not in found.skipped}):
         raise found.nothing_left()
-    return Given(rows, times[:0], tuple(known), levels, ids)
+    return Given(rows, times[:0], tuple(known), ids, lacking)
 
 
 def _columns(
     layout: Layout, options: ReadOptions, mark: Any, found: Findings, purpose: str
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Levels]:
-    """The readings, the covariates, and the levels of those that are words.
-
-    A cell that is no number spoils the series that need it, and no other.
-    """
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The readings and the covariates. A cell that is no number spoils only its own series."""
     table, names, targets, usual = layout.table, layout.names, layout.targets, found.conventions
     wanted = layout.covariates | {name: name for name in layout.others if purpose == "whole"}
-    if purpose in ("first", "whole"):
-        usual.words = [n for n in wanted if _holds_words(table[wanted[n]], options.na_values)]
+    for name, column in wanted.items() if purpose in ("first", "whole") else ():
+        if _holds_words(table[column], options.na_values):
+            usual.words[name] = []
     numeric = [*targets, *(column for name, column in wanted.items() if name not in usual.words)]
     read, unreadable = cells.read_numbers({n: table[n] for n in numeric}, options, mark, found)
     for name, rows in unreadable.items():
@@ -193,37 +401,43 @@ def _columns(
                 break
             spoilt = [owner] if names is not None or name in targets else targets or [""]
             found.skipped |= dict.fromkeys(spoilt, why)
-    known, levels = {}, {}
-    for name, column in wanted.items():
-        if name in usual.words:
-            labels = labels_of(table[column])
-            labels = labels.remove_categories(labels.categories.intersection(options.na_values))
-            read[column] = np.where(labels.isna(), np.nan, labels.codes)
-            levels[name] = tuple(labels.categories)
-        known[name] = read[column]
-    return {name: read[name] for name in targets}, known, levels
+    for name in wanted.keys() & usual.words.keys():
+        # Levels are coded by when they first came with a reading, so later rows change no code.
+        labels, blank = labels_of(table[wanted[name]]), np.isnan([read[n] for n in targets]).all(0)
+        if purpose != "whole" and (_NONE in usual.words[name] or (labels.isna() & ~blank).any()):
+            labels = labels.set_categories(labels.categories.union([_NONE])).fillna(_NONE)
+        first = pd.Series(np.where(blank, np.inf, ticks_of(layout.times)))
+        by_time = sorted(first.groupby(labels, observed=True).min().items(), key=lambda p: p[::-1])
+        new = [level for level, _ in by_time if level not in options.na_values]
+        usual.words[name] = list(dict.fromkeys(usual.words[name] + new))
+        codes = labels.set_categories(usual.words[name]).codes
+        read[wanted[name]] = np.where(codes < 0, np.nan, codes)
+    return {name: read[name] for name in targets}, {name: read[wanted[name]] for name in wanted}
 
 
 def _holds_words(column: pd.Series, na_values: tuple[str, ...]) -> bool:
-    numbered = column.dtype == "category" and column.cat.categories.dtype.kind in "iuf"
-    return numbered or cells.kind_of_column(column, na_values) == "text"
+    """Categories, text, or a few labels of which some are text, as in 10%, 20% and BOGO."""
+    if column.dtype.kind in "iufb" or is_numeric_dtype(getattr(column.dtype, "categories", None)):
+        return column.dtype == "category"
+    kinds = [cells.kind_of_cell(c) for c in column.unique()[:13] if cells.text(c) not in na_values]
+    return "text" in (kinds if len(kinds) < 12 else [cells.kind_of_column(column, na_values)])
 
 
 def _binned(times: pd.DatetimeIndex, freq: str, rule: str, usual: Conventions) -> pd.DatetimeIndex:
     """Each time as pandas names its period, if the rows are finer than those periods."""
-    step = (calendars.stated_clock(freq).seconds or 1) * clock.SECOND
+    step = (calendars.stated_clock(freq).seconds or 1) * SECOND
     codes, distinct = pd.factorize(times, sort=True)
-    ticks = clock.ticks_of(distinct)
+    ticks = ticks_of(distinct)
     if np.ptp(ticks) / step > 1e6 + 200 * len(times):
         raise WhmError(f"The times run from {distinct[0]} to {distinct[-1]}. Check those two.")
     counts = pd.Series(0, distinct).resample(calendars.offset_of(freq)).size()
-    finer = counts.max() > 1 or np.ptp(clock.wall(distinct) % min(step, clock.DAY)) > 0
+    finer = counts.max() > 1 or np.ptp(clocks.wall(distinct) % min(step, DAY)) > 0
     gaps = np.diff(ticks)
-    is_meter = finer and len(gaps) > 9 and np.quantile(gaps, 0.9) == gaps.min() < clock.DAY
+    is_meter = finer and len(gaps) > 9 and np.quantile(gaps, 0.9) == gaps.min() < DAY
     if rule == "sum" and not is_meter and not usual.binned:
         usual.absent = "zero"
     usual.binned = usual.binned or bool(finer)
-    if usual.binned and step % clock.WEEK == 0:
+    if usual.binned and step % WEEK == 0:
         usual.week_label = "last"
     return counts.index.repeat(counts)[codes] if usual.binned else times
 
@@ -266,7 +480,7 @@ def _check_repeats(
     groups = pd.DataFrame(columns)[shared].groupby(np.cumsum(~repeats[shared]))
     differ = groups.max() > groups.min()
     clash = differ.any(axis=1).to_numpy()
-    autumn = clash & (groups.size().to_numpy() == 2) & clock.comes_twice(times[firsts])
+    autumn = clash & (groups.size().to_numpy() == 2) & clocks.comes_twice(times[firsts])
     if (stuck := clash & ~autumn).any():
         at = stuck.argmax()
         name = differ.iloc[at].idxmax() if names is None else names[firsts[at]]
@@ -283,3 +497,37 @@ def _check_repeats(
 def _merged(column: np.ndarray, repeats: np.ndarray, rule: str) -> np.ndarray:
     groups = pd.Series(column).groupby(np.cumsum(~repeats))
     return (groups.sum(min_count=1) if rule == "sum" else groups.agg(rule)).to_numpy(copy=True)
+
+
+def _continuing(old: Rows, new: Rows) -> Rows:
+    """Rows with no times follow on, unless they begin with all or nearly all of the series."""
+    read = old.take(slice(np.flatnonzero(~np.isnan(old.values)).max(initial=-1) + 1))
+    again = new.values[: len(read.values)]
+    whole = len(again) == len(read.values)
+    step = np.diff(old.ticks).min() if len(old.ticks) > 1 else 1
+    if whole and np.isclose(again, read.values, 1e-9, 0, equal_nan=True).mean() > 0.9:
+        return new._replace(ticks=old.ticks[0] + step * new.ticks)
+    last = (read if old.covariates.size else old).ticks[-1]  # blank rows there are plans
+    return new._replace(ticks=last + step * (new.ticks + 1))
+
+
+def _joined(name: str, old: Rows, new: Rows, like: pd.Index, found: Findings) -> Rows:
+    if new.ticks[0] > old.ticks[-1]:
+        return old.then(new)
+    early = new.ticks < old.ticks[np.isnan(old.values).argmin()]
+    if not np.isnan(new.values[early]).all():
+        found.notes.append(f"Left out rows from before {name!r} begins. To use them, fit again.")
+    new = new.take(~early)
+    ticks = np.union1d(old.ticks, new.ticks)
+    had, now = np.full((2, len(ticks), 1 + old.covariates.shape[1]), np.nan)
+    for table, rows in ((had, old), (now, new)):
+        table[ticks.searchsorted(rows.ticks)] = np.column_stack([rows.values, rows.covariates])
+    settled = ~np.isnan(had[:, :1])  # a row with no reading holds only plans, which may change
+    changed = (settled & ~np.isnan(now[:, :1]) & (np.abs(had - now) > 1e-9 * np.abs(had))).any(1)
+    if changed.any():
+        raise WhmError(
+            f"Series {name!r} already has another value at {as_times(ticks[changed], like)[0]}. "
+            "To revise its history, fit again."
+        )
+    both = np.where(np.isnan(now) | (settled & ~np.isnan(had)), had, now)
+    return Rows(ticks, both[:, 0].copy(), both[:, 1:])

@@ -15,7 +15,6 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from statistics import mode
 from typing import IO, Any
 
 import numpy as np
@@ -37,10 +36,7 @@ ROW_LABELS = "column 0"  # a frame's unnamed row numbers, which serve as times o
 _TOP_ROWS, _JUDGED_COLUMNS = 300, 40
 _SEPARATORS = "\t;,| "  # the likeliest first, where several fit: decimal commas are regular too
 _DAMAGE = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_UNIT = re.compile(
-    r"[\[(].*[\])]|\W*|.*[°%/²³].*|[kmg]?(wh?|g|m|l|t|v|a|s|pa)|hpa|mbar|units?|pcs|usd|eur|gbp",
-    re.I,
-)
+_UNIT = r"[\[(].*[\])]|\W*|.*[°%/²³].*|[kmg]?(wh?|[gmltvas]|pa)|hpa|mbar|units?|pcs|usd|eur|gbp"
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</(?:\w+:)?c>', re.S)
 
 
@@ -49,7 +45,7 @@ def load(source: Any, options: ReadOptions, found: Findings) -> tuple[pd.DataFra
     if isinstance(source, str | os.PathLike):
         try:
             table, mark = _from_file(Path(source).expanduser(), options, found)
-        except (*_DAMAGE, pa.ArrowException, CalamineError) as error:
+        except (*_DAMAGE, RuntimeError, pa.ArrowException, CalamineError) as error:
             raise WhmError(f"{source} cannot be read: {error}.") from None
     else:
         table, mark = _from_object(source), "."
@@ -88,9 +84,8 @@ def _from_object(source: Any) -> pd.DataFrame:
     frame.columns, frame.index = names, pd.RangeIndex(1, len(frame) + 1)
     # Unnamed row numbers are left over from filtering and joining, unless they are even steps.
     numbered = index.name is None and index.dtype.kind in "iu"
-    if numbered and (len(index) < 2 or index.equals(pd.RangeIndex(len(index)))):
-        return frame
-    if numbered and (index[0] == index[1] or np.ptp(np.diff(index)) > 0):
+    steps = pd.unique(np.diff(index)) if numbered else ()
+    if numbered and (index.equals(pd.RangeIndex(len(index))) or len(steps) != 1 or 0 in steps):
         return frame
     levels = index.set_names(range(index.nlevels)).to_frame().set_axis(frame.index)
     levels.columns = [ROW_LABELS] if numbered else [text(name) for name in index.names]
@@ -102,8 +97,6 @@ def _from_object(source: Any) -> pd.DataFrame:
 def _from_file(path: Path, options: ReadOptions, found: Findings) -> tuple[pd.DataFrame, Any]:
     if not path.is_file():
         raise WhmError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
-    if not path.stat().st_size:
-        raise WhmError(f"{path} is empty.")
     check_limit(path.stat().st_size, MAX_BYTES, "bytes in a file")
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
@@ -126,9 +119,7 @@ def _unzip(path: Path) -> IO[bytes]:
         names = [name for name in archive.namelist() if not re.search("/$|^__MACOSX", name)]
         if len(names) != 1:
             raise WhmError(f"{path} must hold one file, and holds {listed(names) or 'none'}.")
-        with suppress(RuntimeError):  # it is encrypted, or packed by a method that zipfile lacks
-            return archive.open(names[0])
-    raise WhmError(f"{path} has a password or an unusual packing. Unpack it first.")
+        return archive.open(names[0])
 
 
 def _from_workbook(path: Path, sheet: str | None, found: Findings) -> pd.DataFrame:
@@ -223,7 +214,7 @@ def _from_text(data: pa.Buffer, options: ReadOptions, found: Findings) -> tuple[
         check_limit(len(row), MAX_SERIES, "columns")
         top.append(row)
         line_after.append(reader.line_num)
-    if not any(cell.strip() for row in top for cell in row):
+    if not any(text(cell) for row in top for cell in row):
         raise WhmError("The file is empty.")
     names, start = _find_header(top, found)
     body = data[sum(len(line.encode()) for line in islice(_lines(data), line_after[start])) :]
@@ -235,8 +226,9 @@ def _from_text(data: pa.Buffer, options: ReadOptions, found: Findings) -> tuple[
     mark = found.conventions.decimal = options.decimal or shown or found.conventions.decimal
     assumed = "." if sep in ", " else None
     mark = mark or (None if has_commas else assumed)
+    types = _plain_types(names, top[start:], mark, options.id_col or "id")
     try:
-        table = _parse(body, sep, _plain_types(names, top[start:], mark, options), mark or ".")
+        table = _parse(body, sep, types, mark or ".")
     except pa.ArrowInvalid:  # not so plain further down
         table = _parse(body, sep, [pa.string()] * len(names), ".")
     _check_quotes(table, sep, start)
@@ -246,32 +238,23 @@ def _from_text(data: pa.Buffer, options: ReadOptions, found: Findings) -> tuple[
 
 
 def _separator(data: pa.Buffer) -> str:
-    """Sniffed from rows that are clear of titles and footers, without their quoted cells."""
+    """The likeliest that most rows have, clear of titles and footers and outside quotes."""
     lines = [line.strip("\r\n ") for line in islice(_lines(data), _TOP_ROWS) if line.strip()]
     numbers = (re.fullmatch(r"-?[\d.]*\d(,\d+)?", line) for line in lines[1:])
     if lines and "," not in lines[0] and all(numbers):
         return ";" if "," in "".join(lines) else ","  # one column
-    middle = lines[len(lines) // 2 :][: len(lines) // 30 + 2]
-    middle = [re.sub(r'"[^"]*"', "x", line) for line in middle]
-    shapes = [tuple(map(line.count, _SEPARATORS[:-1])) for line in middle]  # rows may end early
-    sample = "\n".join(line for at, line in enumerate(middle) if shapes[at] == mode(shapes))
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    with suppress(csv.Error):  # there is one column
-        return sniffer.sniff(re.sub(" +", " ", sample.replace("'", "")), _SEPARATORS).delimiter
-    return ","
+    middle = [re.sub(r'"[^"]*"', "", line) for line in lines[len(lines) // 2 :]]
+    middle = middle[: len(lines) // 30 + 2]
+    return next((s for s in _SEPARATORS if 2 * sum(s in row for row in middle) >= len(middle)), ",")
 
 
-def _plain_types(
-    names: list[str], rows: list[list[str]], mark: str | None, options: ReadOptions
-) -> list[pa.DataType]:
+def _plain_types(names: list[str], rows: list[Any], mark: str | None, id_col: str) -> list[Any]:
     """Columns that can mean only one thing are converted as they are parsed, which is faster."""
     number = re.compile(rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]\d+)?)?")
     full = [row for row in rows[:: len(rows) // 5 + 1] if len(row) == len(names)]
-    types, ids = [pa.string()] * len(names), ("uniqueid", key(options.id_col or "id"))
+    types, ids = [pa.string()] * len(names), ("uniqueid", key(id_col))
     for at, sample in enumerate(zip(*full, strict=True)):
-        is_id = ID_NAME.fullmatch(names[at]) or key(names[at]) in ids
-        if is_id or sample[0][:1].isalpha():
+        if ID_NAME.fullmatch(names[at]) or key(names[at]) in ids or sample[0][:1].isalpha():
             types[at] = pa.dictionary(pa.int32(), pa.string())
         elif mark and all(map(number.fullmatch, sample)):
             types[at] = pa.float64()
@@ -314,8 +297,7 @@ def _check_quotes(table: pa.Table, sep: str, start: int) -> None:
     """A stray quotation mark swallows the rows that follow it."""
     whole_row = rf"\n([^\n]*\x{ord(sep):02x}){{{min(table.num_columns - 1, 50)}}}[^\n]*\n"
     for column in table.columns:
-        chunks = [] if column.type == pa.float64() else column.chunks
-        words = [getattr(chunk, "dictionary", chunk) for chunk in chunks]
+        words = [getattr(c, "dictionary", c) for c in column.chunks if c.type != pa.float64()]
         if any((pc.max(pc.binary_length(some)).as_py() or 0) > 32 for some in words):
             swallows = pc.match_substring_regex(column.cast(pa.string()), whole_row)
             if (at := pc.index(swallows, True).as_py()) >= 0:
@@ -335,7 +317,7 @@ def _find_header(top: Sequence[Sequence[object]], found: Findings) -> tuple[list
 
     def likeness_to_names(at: int) -> tuple[bool, bool, bool, int, int]:
         filled = [above[at][column] for column in used if above[at][column]]
-        names = {name for name in filled if not _UNIT.fullmatch(name)}
+        names = {name for name in filled if not re.fullmatch(_UNIT, name, re.I)}
         kinds = set(map(kind_of_cell, filled[:_JUDGED_COLUMNS]))
         all_words = "number" not in kinds and kinds != {"blank"}
         return 2 * len(filled) > len(used), _names_the_time([*names]), all_words, len(names), at
