@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -190,9 +190,7 @@ def lay_out(
     return series
 
 
-def _as_the_others(
-    few: dict[str, Rows], grids: dict[str, Grid], like: pd.Index, found: Findings
-) -> dict[str, Grid]:
+def _as_the_others(few: dict[str, Rows], grids: Any, like: Any, found: Findings) -> dict[str, Grid]:
     """Rows that are too few to show a calendar take the commonest one, if they fit it."""
     usual = Counter(grid.clock for name, grid in grids.items() if name not in few)
     if not usual and like.dtype.kind == "M" and all(len(one.ticks) == 1 for one in few.values()):
@@ -322,8 +320,7 @@ def _agreed(seen: Clock, stated: Clock, freq: str, times: pd.Index) -> Clock:
         return seen if seen.in_months else stated
     agrees = stated.seconds == seen.seconds and stated.step == seen.step
     if not agrees and (seen.kind == "position") == (stated.kind == "position"):
-        if stated.kind == "month" and seen.kind == "month":
-            stated = replace(seen, step=stated.step)
+        stated = replace(seen, step=stated.step) if stated.kind == seen.kind == "month" else stated
         gaps = np.diff(stated.numbers(times))
         hidden = gaps.min() == stated.step or len(gaps) < 4 or np.ptp(gaps) > gaps.min() / 2
         if hidden and gaps.all() and not (gaps % stated.step).any():
@@ -342,8 +339,7 @@ def _agreed(seen: Clock, stated: Clock, freq: str, times: pd.Index) -> Clock:
 
 def _check_spread(clock: Clock, times: pd.Index, gaps: np.ndarray, most: int) -> None:
     """A mistyped year must not become a gap of centuries."""
-    at, steps = gaps.argmax(), gaps.sum() // clock.step + 1
-    longest = gaps[at] // clock.step
+    at, steps, longest = gaps.argmax(), gaps.sum() // clock.step + 1, gaps.max() // clock.step
     stray = min(at + 1, len(gaps) - at) <= 2 and longest > 400 + 3 * (steps - longest)
     if (stray and len(gaps) > 8) or steps > 10_000 + most * len(times):
         raise WhmError(
@@ -466,8 +462,7 @@ def _market_of(days: np.ndarray) -> str | None:
     best, most = None, max(1, absent.sum() // 5)
     for market in clocks.MARKETS if absent.sum() > 1 else ():
         closed = clocks.is_holiday(market, span)
-        explained = (closed & absent).sum()
-        if explained > most and explained >= 0.95 * closed.sum():
+        if (explained := (closed & absent).sum()) > most and explained >= 0.95 * closed.sum():
             best, most = market, explained
     return best
 

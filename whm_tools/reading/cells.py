@@ -15,7 +15,10 @@ from whm_core.errors import WhmError, option
 from whm_tools.reading.calendars import absent_are_zeros
 from whm_tools.reading.options import Findings, ReadOptions
 
+Columns = dict[str, np.ndarray]
+Kinds = dict[str, str]  # by column, as `kind_of_column` gives them
 _CURRENCY = r"(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf|jpy"
+_SIGNS = rf"(?:[-+−( ]|{_CURRENCY})*"
 _DASH = rf"(?:{_CURRENCY})? *[-–—] *(?:{_CURRENCY})?"
 _MISSING = re.compile(
     rf"^(?:{_DASH}|--|\.*|\?|n/?a|n\.a\.|na[nt]|null|none|<na>|\\n|missing|[-+]?inf(?:inity)?|∞"
@@ -49,24 +52,21 @@ _KINDS = {
         r"|[12]\d{3}(?:[-/年]|[- ]?[mqwhs])\d\d?月?|\d\d?[-/][12]\d{3}|\d{8}[t ]\d.*"
         r"|(?:[qh][1-4]|[1-4]q)[-/ ']*\d\d(?:\d\d)?(?<!^q\d\d\d)(?<!^h\d\d\d)|\d\dq[1-4]"
     ),
-    "number": re.compile(
-        rf"(?:[-+−(\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}(?:[ms][23])?"
-    ),
+    "number": re.compile(rf"{_SIGNS}[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}(?:[ms][23])?"),
 }
 _PARTS = (
-    rf"^(?P<before>(?:[-+( ]|{_CURRENCY})*)(?P<digits>[.,]?\d(?:[.,]?\d|[ '’]\d{{3}})*\.?"
+    rf"^(?P<before>{_SIGNS})(?P<digits>[.,]?\d(?:[.,]?\d|[ '’]\d{{3}})*\.?"
     rf"(?:e[-+]?\d+)?)(?: ?(?P<money>{_CURRENCY})|(?P<note>{_FOOTNOTE})"
     r"| ?(?P<unit>[^-()\d ][^-()\d]*[23]?))?(?P<after>[-)]?)$"
 )
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _DTYPES = {"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")
 _OTHER = {".": ",", ",": "."}
-_TOTAL = r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого"
-TOTAL = re.compile(_TOTAL, re.I)
+_TOTALS = r"(sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean"
+TOTAL = re.compile(rf"\b({_TOTALS})\b|合计|合計|итого", re.I)
 ID_NAME = re.compile(
-    r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
-    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
-    re.I,
+    r"(?i)(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
+    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?"
 )
 FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # how text begins that a spreadsheet would run
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+(\.\d+)?")
@@ -116,8 +116,7 @@ def kind_of_cell(cell: object) -> str:
 
 
 def commonest_kind(cells: Iterable[object]) -> str:
-    kinds = Counter(map(kind_of_cell, cells))
-    del kinds["blank"]
+    kinds = Counter(kind for kind in map(kind_of_cell, cells) if kind != "blank")
     return max(sorted(kinds), key=kinds.__getitem__, default="blank")
 
 
@@ -149,16 +148,13 @@ def numbers_in(column: pd.Series) -> np.ndarray:
 
 def read_numbers(
     columns: dict[str, pd.Series], options: ReadOptions, assumed: str | None, found: Findings
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+) -> tuple[Columns, Columns]:
     """Each column's values, which are NaN where missing, and the rows that hold no number.
 
     A column's own cells settle its decimal mark, or else the other columns or earlier rows do.
     """
-    written = {
-        name: _Written(column, options.na_values)
-        for name, column in columns.items()
-        if column.dtype.kind not in "iufb"
-    }
+    spelt = [name for name, column in columns.items() if column.dtype.kind not in "iufb"]
+    written = {name: _Written(columns[name], options.na_values) for name in spelt}
     marks = {name: options.decimal or one.shown_mark() for name, one in written.items()}
     if len(shown := set(filter(None, marks.values()))) == 1:
         found.conventions.decimal = min(shown)
@@ -269,8 +265,7 @@ class _Written:
 
     def only_mark(self, found: Findings) -> str:
         """For a column whose every mark is followed by three digits."""
-        doubtful = self.digits.filter(_match(self.digits, r"^[-+]?\d+[.,]\d{3}$"))
-        if not len(doubtful):
+        if not len(doubtful := self.digits.filter(_match(self.digits, r"^[-+]?\d+[.,]\d{3}$"))):
             return "."
         mark = doubtful[0].as_py()[-4]
         # A writer of decimals that shortens 987.000 to 987 would shorten 1.230 too.

@@ -207,8 +207,7 @@ def month_and_day(walls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def weekday(days: np.ndarray) -> np.ndarray:
-    """Monday is 0."""
-    return (days + 3) % 7
+    return (days + 3) % 7  # Monday is 0
 
 
 def is_holiday(market: str | None, days: np.ndarray) -> np.ndarray:
@@ -226,18 +225,16 @@ def _holidays(market: str, first: int, last: int) -> np.ndarray:
     return np.array([*sorted(closed), "NaT"], "M8[D]").astype(np.int64)
 
 
-def in_zone(times: pd.Index, series: np.ndarray, zone: object) -> pd.Index:
+def in_zone(times: pd.Index, series: np.ndarray | int, zone: object) -> pd.Index:
     """Of an hour that the clocks repeat, the row that comes first is summer time."""
     if not isinstance(times, pd.DatetimeIndex):
         raise WhmError(f"{option('timezone')} is set, but the data has no dates.")
-    if times.tz is not None:
-        return times.tz_convert(zone)
+    if zone is None or times.tz is not None:
+        return times.tz_localize(None) if zone is None else times.tz_convert(zone)
     first = "last" if times[0] > times[-1] else "first"
     repeat = pd.DataFrame({"series": series, "time": times}).duplicated(keep=first)
     placed = times.tz_localize(zone, ambiguous=~repeat.to_numpy(), nonexistent="shift_forward")
-    skipped = (placed.tz_localize(None) != times) & (times != times.normalize())
-    if skipped.any():
-        at = times[skipped][0]
+    for at in times[(placed.tz_localize(None) != times) & (times != times.normalize())]:
         raise WhmError(f"The clocks in {zone} skipped {at}. Check {option('timezone')}.")
     return placed
 
@@ -254,8 +251,7 @@ def sessions_zone(times: pd.Index) -> str | None:
     if str(getattr(times, "tz", None)) != "UTC":
         return None
     hours = as_times(pd.unique(ticks_of(times) // HOUR) * HOUR, times)
-    in_utc = hours.hour.nunique()
-    if not 1 < in_utc < 20:
+    if not 1 < (in_utc := hours.hour.nunique()) < 20:
         return None
     local = {zone: hours.tz_convert(zone).hour.nunique() for zone in ZONES}
     zone = min(local, key=local.__getitem__)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from whm_core.errors import WhmError, option
 from whm_tools.reading import cells
-from whm_tools.reading.cells import ID_NAME, MONTHS, TIME_NAMES, key, numbers_in, text, texts
+from whm_tools.reading.cells import ID_NAME, MONTHS, Kinds, key, numbers_in, text, texts
 from whm_tools.reading.clock import SECOND, ZONES, weekday
 from whm_tools.reading.options import Findings, ReadOptions, any_of, listed
 
@@ -48,7 +48,6 @@ _YEAR = r"(?<!\d)(19|20)\d\d(?!\d)|(fy\W?|')\d\d"
 _SOON = np.datetime64("today") + 3 * 365  # readings dated later than this are unlikely
 _IN_A_YEAR = {"h": 2, "s": 2, "q": 4, "m": 12, "p": 12, "w": 52}
 FISCAL = r"^(?=.*fy\W?(\d{4}|\d\d))(?:(?=.*?([qhmpw])\W?(\d\d?)(?!\d)).*|fy[\d\W]*$)"
-Kinds = dict[str, str]  # of each column, as `kind_of_column` gives it
 _FISCAL_PARTS = ("fy|(fiscal)?year", "(fiscal)?(quarter|qtr|period|week)|fiscalmonth")
 _NUMBERED = r"^(?:week|wk|day|month|period|step|[dwmpt])[\W_]?(\d{1,9})$"
 
@@ -91,7 +90,7 @@ def find_times(
 
 def _time_column(table: pd.DataFrame, kinds: Kinds, in_parts: bool, has_ids: bool) -> str | None:
     by_key = {key(name): name for name in reversed(kinds) if kinds[name] != "blank"}
-    named = [by_key[word] for word in TIME_NAMES if word in by_key]
+    named = [by_key[word] for word in cells.TIME_NAMES if word in by_key]
     dated = [name for name in kinds if kinds[name] == "date"]
     if "ds" in by_key or len(dated) == 1:
         return by_key.get("ds") or dated[0]
@@ -131,8 +130,7 @@ def _labels_periods(column: pd.Series, says_time: bool) -> bool:
 
 def _runs_like_time(numbers: np.ndarray, cyclic: bool) -> bool:
     """Evenly spaced, and either in order or each used about as often as the next."""
-    numbers = numbers[~np.isnan(numbers)]
-    distinct, counts = np.unique(numbers, return_counts=True)
+    distinct, counts = np.unique(numbers := numbers[~np.isnan(numbers)], return_counts=True)
     if len(distinct) < 2 or (cyclic and counts.max() > 1):
         return False
     gaps = np.diff(distinct)
@@ -167,9 +165,7 @@ def _steps_of(labels: list[str], found: Findings) -> pd.Index:
     if year.isna().all():
         return pd.Index(words.str.extract(_NUMBERED)[0].astype(float))
     year, part = year.astype(float), part.astype(float).fillna(1)
-    usual.periods = usual.periods or int(
-        max(_IN_A_YEAR.get("".join(unit.dropna()[:1]), 1), part.max())
-    )
+    usual.periods = usual.periods or int(max([part.max(), *unit.map(_IN_A_YEAR).dropna()]))
     return pd.Index(year.where(year > 99, (year + 40) % 100 + 1960) * usual.periods + part - 1)
 
 
@@ -313,8 +309,7 @@ def _offset(zone: str) -> float:
 def _with_offsets(local: pd.Index, minutes: np.ndarray, found: Findings) -> pd.DatetimeIndex:
     """Times written with offsets, in a zone that shows them as they were written."""
     dated = local.notna()
-    offsets = np.unique(minutes[dated])
-    if np.isnan(offsets).all():
+    if np.isnan(offsets := np.unique(minutes[dated])).all():
         return local
     if np.isnan(offsets).any():
         bare = local[dated & np.isnan(minutes)][0]
@@ -399,15 +394,13 @@ def _weeks(numbers: Any, found: Findings) -> np.ndarray:
     years, weeks = numbers
     valid = (weeks <= 54) & (years > 0)
     januaries = (years[valid] - 1970).astype(int).astype("M8[Y]").astype("M8[D]").astype(int)
-    starts, faults = [], []
+    starts, faults, usual = [], [], found.conventions
     for first, day in _WEEKS:
         held = januaries + day - 1
         starts.append(held - (weekday(held) - first) % 7 + 7 * (weeks[valid].astype(int) - 1))
         gaps = np.diff(np.sort(starts[-1]))
         faults.append(((gaps == 0).sum(), (gaps > 7).any()))
-    if found.conventions.weeks is None:
-        found.conventions.weeks = faults.index(min(faults))
-    found.conventions.week_label = "first"
-    days = np.full(len(years), "NaT", "M8[us]")
-    days[valid] = starts[found.conventions.weeks].astype("M8[D]")
+    usual.weeks = faults.index(min(faults)) if usual.weeks is None else usual.weeks
+    usual.week_label, days = "first", np.full(len(years), "NaT", "M8[us]")
+    days[valid] = starts[usual.weeks].astype("M8[D]")
     return days

@@ -104,9 +104,8 @@ def _unstacked(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd
         if len({MONTHS[key(name)] for name in across}) != 12:
             return table
     labels = list(table.columns[: table.columns.get_loc(across[0])])
-    if not labels or options.target_col in across:
-        return table
-    if part == "month" and not _is_period(text(table[labels[-1]].iloc[0])):
+    dated = labels and (part == "time" or _is_period(text(table[labels[-1]].iloc[0])))
+    if not dated or options.target_col in across:
         return table
     found.notes.append(f"Read the columns {across[0]!r} to {across[-1]!r} as one after another.")
     found.set_aside("columns", table.columns.difference([*labels, *across]))
@@ -132,9 +131,8 @@ def _turned(table: pd.DataFrame, options: ReadOptions, found: Findings) -> pd.Da
         steps = {match[0]: match[1] for match in filter(None, map(numbered.fullmatch, columns))}
         steps = steps if len(steps) > 10 and kind_of_cell(table.iloc[0, 0]) == "text" else {}
     labels = [name for name in columns if name not in steps and not TOTAL.search(name)]
-    if options.time_col or len(steps) < 3 or not labels:
-        return None
-    if any(kind_of_cell(table[name].iloc[0]) == "date" for name in labels):
+    across = len(steps) > 2 and labels and not options.time_col
+    if not across or "date" in map(kind_of_cell, table[labels].astype(object).iloc[0]):
         return None
     table = table[[any(map(text, row)) for row in table[list(steps)].to_numpy()]]
     ids = [str(_column(options.id_col, table, "id_col"))] if options.id_col else labels
@@ -248,16 +246,13 @@ def _names_in(column: pd.Series) -> pd.Categorical:
     return pd.Series(labels).ffill().array if once else labels
 
 
-def _find_ids(table: pd.DataFrame, kinds: dict[str, str], times: Any, is_log: bool) -> list[str]:
+def _find_ids(table: pd.DataFrame, kinds: cells.Kinds, times: Any, is_log: bool) -> list[str]:
     """The columns that tell apart rows of one time, or that name series which follow each other."""
     if named := [name for name in kinds if key(name) == "uniqueid"]:
         return named[:1]
-    labels = {
-        name: codes
-        for name in sorted(kinds, key=lambda name: not ID_NAME.fullmatch(name))
-        if _could_be_id(table[name], kinds[name])
-        and (codes := _names_in(table[name]).codes).max() < max(len(codes) / 2, 1)
-    }
+    likely = sorted(kinds, key=lambda name: not ID_NAME.fullmatch(name))
+    labels = {n: _names_in(table[n]).codes for n in likely if _could_be_id(table[n], kinds[n])}
+    labels = {name: codes for name, codes in labels.items() if codes.max() < max(len(codes) / 2, 1)}
     if times is None or not labels:
         return [n for n in labels if ID_NAME.fullmatch(n) or _in_runs(labels[n], 20)][:1]
     # The fewest columns that leave each time once, judged on the rows of some of the times.
@@ -292,8 +287,7 @@ def _could_be_id(column: pd.Series, kind: str) -> bool:
         return kind == "text" or (kind != "date" and bool(named))
     if named:
         return not np.nansum(cells.numbers_in(column.iloc[:1000]) % 1)
-    is_text = column.dtype.kind not in "iuf"
-    return is_text and bool(re.fullmatch(r"0\d+|\d+[A-Za-z]+", text(column.iloc[0])))
+    return bool(re.fullmatch(r"0\d+|\d+[A-Za-z]+", text(column.iloc[0])))
 
 
 def _series_names(table: pd.DataFrame, ids: list[str]) -> pd.Categorical:

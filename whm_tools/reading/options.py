@@ -50,9 +50,8 @@ class ReadOptions:
         for name in ("id_col", "time_col", "target_col", "sheet", "freq", "timezone"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(getattr(given, "freqstr", given)))
-        for value in self.real_values:
-            if not re.fullmatch(r"[-+]?\d+(\.\d*)?", value):
-                raise WhmError(f"{option('real_values')} must be numbers, and not {value!r}.")
+        if odd := [one for one in self.real_values if not re.fullmatch(r"[-+]?\d+(\.\d*)?", one)]:
+            raise WhmError(f"{option('real_values')} must be numbers, and not {listed(odd)}.")
         if self.timezone and self.timezone not in (zones := zoneinfo.available_timezones()):
             near = get_close_matches(self.timezone, zones, 1, 0)[0]
             raise WhmError(f"There is no time zone {self.timezone!r}. The nearest is {near!r}.")

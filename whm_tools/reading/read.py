@@ -19,6 +19,7 @@ from whm_core.errors import WhmError, option
 from whm_tools.reading import calendars, cells
 from whm_tools.reading import clock as clocks
 from whm_tools.reading.calendars import Rows, UserSeries, lay_out
+from whm_tools.reading.cells import Columns
 from whm_tools.reading.clock import DAY, SECOND, WEEK, Clock, as_times, in_zone, ticks_of
 from whm_tools.reading.dates import read_dates
 from whm_tools.reading.layout import Layout, find_layout, is_sum, labels_of
@@ -41,8 +42,7 @@ class Given:
     lacking: tuple[int, ...] = ()  # the covariates that further rows or plans did not have
 
     def as_ids(self, names: list[str]) -> Any:
-        at = self.ids.index.get_indexer(names)
-        if (at < 0).any():  # those from a file
+        if ((at := self.ids.index.get_indexer(names)) < 0).any():  # those from a file
             return pd.Series([self.ids.get(n, n) for n in names] if len(self.ids) else names).values
         return self.ids.values.take(at)
 
@@ -79,9 +79,7 @@ class Panel:
         """What the rows up to the cutoff give alone, with later rows' covariates as plans."""
         like, rows = self._given.like, {}
         if isinstance(like, pd.DatetimeIndex):
-            at, zone = pd.DatetimeIndex([cutoff]), self.series[0].times.tz
-            at = at.tz_localize(None) if zone is None else in_zone(at, np.zeros(1), zone)
-            cutoff = ticks_of(at)[0]
+            cutoff = ticks_of(in_zone(pd.DatetimeIndex([cutoff]), 0, self.series[0].times.tz))[0]
         for name, one in self._given.rows.items():
             end = one.ticks.searchsorted(cutoff, "right")
             # Rows at times that were then closed come between those that the horizon needs.
@@ -118,9 +116,8 @@ class Panel:
         ids = self._given.ids
         if len(ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
             ids = pd.concat([ids, added])
-        unread = {name: why for name, why in self._found.skipped.items() if name not in rows}
+        unread = {n: why for n, why in self._found.skipped.items() if n not in rows} | found.skipped
         read = Findings(usual, [*dict.fromkeys(self._found.notes + found.notes)], unread)
-        read.skipped |= found.skipped
         lasting = {name: getattr(chosen, name) for name in ("absent", "freq", "week_label")}
         given = replace(self._given, rows=rows, ids=ids)
         panel = _laid(given, replace(self.options, **lasting), read)
@@ -197,15 +194,10 @@ class Panel:
         """Four arrays, and values that JSON can hold. An id that it cannot is kept as text."""
         given, found, dated = self._given, self._found, self._given.like.dtype.kind == "M"
         arrays = map(np.concatenate, zip(*given.rows.values(), strict=True))
-        about = {
-            "names": list(given.rows),
-            "zone": dated and pa.array(given.like).type.tz,  # False for steps, None for local times
-            "ids": [given.ids.tolist(), list(given.ids.index), str(given.ids.dtype)],
-            "options": vars(self.options),
-            "conventions": vars(found.conventions),
-            "notes": found.notes,
-            "skipped": list(found.skipped.items()),
-        }
+        about: Any = {"options": vars(self.options), "conventions": vars(found.conventions)}
+        about |= {"names": [*given.rows], "notes": found.notes, "skipped": [*found.skipped.items()]}
+        about["zone"] = dated and pa.array(given.like).type.tz  # False for steps, None if local
+        about["ids"] = [given.ids.tolist(), list(given.ids.index), str(given.ids.dtype)]
         about = json.loads(json.dumps(about, default=str))
         lengths = np.array([len(one.ticks) for one in given.rows.values()])
         return about | dict(zip(Rows._fields, arrays, strict=True), lengths=lengths)
@@ -238,7 +230,7 @@ def as_panel(data: Any, *, covariates: Iterable[str] = (), **options: Any) -> Pa
     """Lay out whatever `read_series` takes or gives, under the same options."""
     kept = data.attrs.get("options", {}) if isinstance(data, pd.DataFrame) else {}
     chosen, found = ReadOptions.of(**kept | options, covariates=covariates), Findings()
-    given = _gather(data, chosen, found)
+    given = _gather(data, chosen, found, "first", None)
     if chosen.freq and "freq" not in options:  # the frame may have been thinned since it was read
         with suppress(WhmError):
             return _laid(given, chosen, found)
@@ -259,7 +251,7 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
     set aside is told in a warning, and kept in the frame's `attrs`.
     """
     chosen, found = ReadOptions.of(**options), Findings()
-    given, usual = _gather(source, chosen, found, "whole"), found.conventions
+    given, usual = _gather(source, chosen, found, "whole", None), found.conventions
     rows, zeros = given.rows, (chosen.absent or usual.absent) == "zero"
     if chosen.freq or zeros:
         stated = chosen if zeros else replace(chosen, absent="gap")
@@ -298,9 +290,7 @@ def read_times(words: Any, dayfirst: bool | None = None) -> pd.DatetimeIndex:
     return read_dates(cells.texts(pd.Series(words, dtype=object)), dayfirst, Findings())
 
 
-def _gather(
-    source: Any, options: ReadOptions, found: Findings, purpose: str = "first", like: Any = None
-) -> Given:
+def _gather(source: Any, options: ReadOptions, found: Findings, purpose: str, like: Any) -> Given:
     """The rows of each series: the "first", those with their "whole" table's columns, "further"
     ones, or "plans" with no readings. The last two follow rows whose times were `like` these.
     """
@@ -324,7 +314,7 @@ def _gather(
     if options.timezone:
         times = in_zone(times, codes, options.timezone)
     if isinstance(like, pd.DatetimeIndex) and isinstance(times, pd.DatetimeIndex):
-        times = in_zone(times, codes, like.tz) if like.tz else times.tz_localize(None)
+        times = in_zone(times, codes, like.tz)
     if options.freq and options.duplicates and isinstance(times, pd.DatetimeIndex):
         times = _binned(times, options.freq, options.duplicates, usual)
     ticks = ticks_of(times)
@@ -340,11 +330,15 @@ def _gather(
     _check_sentinels(needed, np.flatnonzero(np.append(True, ~same)), options.real_values)
     if (repeats := np.append(False, same & (ticks[1:] == ticks[:-1]))).any():
         owners = None if names is None else names.categories[codes]
-        _check_repeats(needed, repeats, as_times(ticks, times), owners, options, found)
-        rule = options.duplicates or "mean"
-        others = "mean" if rule == "sum" else rule  # sales add up, and their prices do not
+        if rule := options.duplicates:
+            found.notes.append(f"Took the {rule} where {repeats.sum():,} rows repeat a time.")
+        else:
+            _check_repeats(needed, repeats, as_times(ticks, times), owners, found)
+        others = (
+            rule if rule in ("first", "last") else "mean"
+        )  # sales add up, and their prices do not
         rules = dict.fromkeys(usual.words, "last" if rule == "last" else "first")
-        values = {name: _merged(column, repeats, rule) for name, column in values.items()}
+        values = {name: _merged(column, repeats, rule or "mean") for name, column in values.items()}
         known = {n: _merged(column, repeats, rules.get(n, others)) for n, column in known.items()}
         ticks, codes = ticks[~repeats], codes[~repeats]
 
@@ -368,8 +362,8 @@ def _gather(
         totals = [name for name in totals if is_sum(rows[name].values, np.column_stack(parts))]
         found.set_aside(f"the sum of the others (set {option('target_col')} to use it)", totals)
         rows = {name: one for name, one in rows.items() if name not in totals}
-    for name, one in rows.items():
-        if like is None and np.isnan(one.values[0]) and np.isnan(one.values).all():
+    for name, one in rows.items() if purpose == "whole" else ():
+        if np.isnan(one.values[0]) and np.isnan(one.values).all():
             found.skipped.setdefault(name, "it has no readings")
     if not (rows := {name: one for name, one in rows.items() if name not in found.skipped}):
         raise found.nothing_left()
@@ -378,7 +372,7 @@ def _gather(
 
 def _columns(
     layout: Layout, options: ReadOptions, mark: Any, found: Findings, purpose: str
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+) -> tuple[Columns, Columns]:
     """The readings and the covariates. A cell that is no number spoils only its own series."""
     table, names, targets, usual = layout.table, layout.names, layout.targets, found.conventions
     wanted = layout.covariates | {name: name for name in layout.others if purpose == "whole"}
@@ -442,7 +436,7 @@ def _binned(times: pd.DatetimeIndex, freq: str, rule: str, usual: Conventions) -
     return counts.index.repeat(counts)[codes] if usual.binned else times
 
 
-def _check_sentinels(columns: dict[str, np.ndarray], starts: np.ndarray, real: Any) -> None:
+def _check_sentinels(columns: Columns, starts: np.ndarray, real: Any) -> None:
     """A run of nines far outside its series' other readings is a logger's mark for none."""
     marks, real = {name: list[float]() for name in columns}, set(map(float, real))
     for name, values in columns.items():
@@ -468,15 +462,10 @@ def _is_nines(values: np.ndarray) -> np.ndarray:
     return _SENTINELS[_SENTINELS[:-1].searchsorted(rounded)] == rounded
 
 
-def _check_repeats(
-    columns: Any, repeats: Any, times: pd.Index, names: Any, options: ReadOptions, found: Findings
-) -> None:
+def _check_repeats(columns: Columns, repeats: Any, times: Any, names: Any, found: Findings) -> None:
     """`repeats` marks the rows with the series and time of the row before."""
     shared = repeats | np.append(repeats[1:], False)
     firsts = np.flatnonzero(shared & ~repeats)
-    if rule := options.duplicates:
-        found.notes.append(f"Took the {rule} of the readings at {len(firsts):,} repeated times.")
-        return
     groups = pd.DataFrame(columns)[shared].groupby(np.cumsum(~repeats[shared]))
     differ = groups.max() > groups.min()
     clash = differ.any(axis=1).to_numpy()

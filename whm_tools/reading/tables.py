@@ -128,14 +128,11 @@ def _from_workbook(path: Path, sheet: str | None, found: Findings) -> pd.DataFra
     shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     if sheet is not None:
         check_choice("sheet", sheet, book.sheet_names)
-    sheets = {
-        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        for name in (shown if sheet is None else [sheet])
-    }
-    sizes = {
-        name: sum(any(re.match(r"\W*\d", str(cell)) for cell in filter(None, row)) for row in rows)
-        for name, rows in sheets.items()
-    }
+    sheets, sizes = {}, {}
+    for name in shown if sheet is None else [sheet]:
+        grid = book.get_sheet_by_name(name, load_merged_cells=False)
+        rows = sheets[name] = grid.to_python(skip_empty_area=False)
+        sizes[name] = sum(any(re.match(r"\W*\d", str(c)) for c in row if c) for row in rows)
     tables = [name for name, size in sizes.items() if 5 * size > max(sizes.values())]
     if len(tables) != 1:
         has = f"tables in {listed(tables)}" if tables else f"no numbers in {listed(sheets)}"
@@ -149,8 +146,7 @@ def _from_workbook(path: Path, sheet: str | None, found: Findings) -> pd.DataFra
 
 def _without_far_cells(path: Path, found: Findings) -> IO[bytes]:
     """calamine fills the whole rectangle about a sheet's cells, so one at XFD5000 costs 2.6 GB."""
-    stream = io.BytesIO(path.read_bytes())
-    if not zipfile.is_zipfile(stream):
+    if not zipfile.is_zipfile(stream := io.BytesIO(path.read_bytes())):
         return stream
     with zipfile.ZipFile(stream) as book, zipfile.ZipFile(pruned := io.BytesIO(), "w") as copy:
         check_limit(sum(part.file_size for part in book.infolist()), MAX_BYTES, "bytes unpacked")
@@ -243,8 +239,7 @@ def _separator(data: pa.Buffer) -> str:
     numbers = (re.fullmatch(r"-?[\d.]*\d(,\d+)?", line) for line in lines[1:])
     if lines and "," not in lines[0] and all(numbers):
         return ";" if "," in "".join(lines) else ","  # one column
-    middle = [re.sub(r'"[^"]*"', "", line) for line in lines[len(lines) // 2 :]]
-    middle = middle[: len(lines) // 30 + 2]
+    middle = [re.sub('"[^"]*"', "", r) for r in lines[len(lines) // 2 :][: len(lines) // 30 + 2]]
     return next((s for s in _SEPARATORS if 2 * sum(s in row for row in middle) >= len(middle)), ",")
 
 
@@ -310,8 +305,7 @@ def _find_header(top: Sequence[Sequence[object]], found: Findings) -> tuple[list
     padded = ([*row, *[""] * (width - len(row))] for row in top)
     rows = {at: row for at, row in enumerate(padded) if any(map(text, row))}
     start = list(rows)[_first_reading(list(rows.values()))]
-    above = {at: list(map(text, row)) for at, row in rows.items() if at < start}
-    if not above:
+    if not (above := {at: list(map(text, row)) for at, row in rows.items() if at < start}):
         return [""] * width, start
     used = [at for at, cell in enumerate(rows[start]) if text(cell)]
 

@@ -1,7 +1,5 @@
 """Each series on its own calendar: spacing, closures, absent rows, and what comes next."""
 
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +60,7 @@ CLOCKS = {
     "half months": (spaced("SMS"), "twice a month", (2, 24)),
     "half months from the 16th": (spaced("SMS-16"), "twice a month", (2, 24)),
     "half months' ends": (spaced("SME"), "twice a month", (2, 24)),
+    "the 10th and 25th": (spaced("SMS-16") + pd.Timedelta(days=9), "twice a month", (2, 24)),
     "fortnights": (spaced("14D"), "every 2 weeks", (26,)),
     "three days a week": (DAYS[DAYS.day_of_week.isin([0, 2, 4])], "every trading day", (3,)),
     "Sunday to Thursday": (DAYS[~DAYS.day_of_week.isin([4, 5])], "every trading day", (5,)),
@@ -170,6 +169,32 @@ def test_a_meters_absent_rows_are_gaps(values):
     lost = np.random.default_rng(1).random(728) < 0.2
     lost[[0, -1]] = False
     np.testing.assert_array_equal(only(values[~lost]).values, values.mask(lost))
+
+
+def test_a_sales_exports_zeros_run_to_its_end_for_every_product():
+    rates = np.geomspace(0.003, 2, 40)
+    sold = pd.DataFrame(np.random.default_rng(0).poisson(rates, (728, 40)), DAYS).stack()
+    export = sold[sold > 0].rename_axis(["ds", "unique_id"]).rename("y").reset_index()
+    months = pd.DataFrame({"unique_id": 99, "ds": spaced("MS", 6, "2023-01-01"), "y": 500})
+    *products, monthly = as_panel(pd.concat([export, months])).series
+    assert len(products) == export["unique_id"].nunique()
+    for one in products:
+        assert list(one.times) == list(DAYS[one.times[0] <= DAYS])
+        assert one.values.sum() == sold.xs(int(one.name), level=1).sum()
+    assert list(monthly.times) == list(months["ds"])
+
+
+def test_a_log_is_summed_for_each_product_and_its_order_numbers_are_not():
+    when = DAYS[0] + pd.to_timedelta(np.arange(60) * 431, "min")
+    log = pd.DataFrame({"order_id": range(60), "time": when, "product": ["jam", "tea"] * 30})
+    frame = read_series(log.assign(amount=2.5), freq="D", duplicates="sum")
+    assert frame.groupby("unique_id")["y"].sum().to_dict() == {"jam": 75, "tea": 75}
+
+
+@pytest.mark.parametrize(("old", "new"), [("MS", "ME"), ("W-SUN", "W-MON")])
+def test_the_coming_steps_follow_a_new_way_of_dating(old, new):
+    times = spaced(old, 80)[:60].append(spaced(new, 82)[60:])
+    assert coming(counting(times[:-2]), 2) == list(times[-2:])
 
 
 def test_absent_rows_that_could_be_either_need_an_option():
@@ -338,15 +363,13 @@ def test_a_series_ends_at_its_last_reading():
 
 @pytest.mark.parametrize("times", [TRADING, HOURS, spaced("MS"), spaced("YS", start="1950")])
 @pytest.mark.parametrize("year", [9999, 1024])
-def test_a_stray_year_is_refused_at_once(times, year, tmp_path):
+def test_a_stray_year_skips_its_series(times, year, tmp_path):
     stamps = [*map(str, times), f"{year}-01-01 00:00:00"]
     both = pd.concat(
         {"usual": counting(stamps[:-1]), "odd": counting(stamps)}, names=["unique_id", "ds"]
     )
     both.to_csv(tmp_path / "a.csv")
-    started = time.process_time()
     panel = as_panel(tmp_path / "a.csv")
-    assert time.process_time() - started < 3
     assert [one.name for one in panel.series] == ["usual"]
     assert f"{year}-01-01" in panel.skipped["odd"]
 

@@ -160,6 +160,14 @@ def test_covariates_ahead_come_from_plans_then_blank_rows_then_constants():
             panel.ahead(4, wrong)
 
 
+def test_a_blank_among_words_is_a_level_and_so_is_a_number():
+    rows = pd.DataFrame({"ds": DAYS[:6], "y": 1.5, "deal": [None, "10%", "BOGO", "20%", "", "10%"]})
+    panel = as_panel(rows, covariates="deal")
+    assert panel.categories == {"deal": ("(blank)", "10%", "BOGO", "20%")}
+    plans = pd.DataFrame({"ds": DAYS[6:8], "deal": ["20%", None]})
+    assert panel.ahead(2, plans)[0][1].tolist() == [[3], [0]]
+
+
 def test_plans_are_matched_by_month_or_follow_on():
     months = pd.DataFrame(
         {"ds": pd.date_range("2020", periods=9, freq="ME"), "y": 1, "x": range(9)}
