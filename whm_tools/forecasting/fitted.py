@@ -1,6 +1,6 @@
 """A panel with its fitted model: what `fit` makes, what `update` extends, and what is asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from whm_core.errors import WhmError
 from whm_tools.forecasting.backbone import Fusion, backbone_quantiles
 from whm_tools.forecasting.calendar import Calendar
 from whm_tools.forecasting.effects import Effects
@@ -15,8 +16,8 @@ from whm_tools.forecasting.memory import Forecast, Memory, Search, Weighed
 from whm_tools.forecasting.model import History, Model
 from whm_tools.forecasting.retrievers import picker
 from whm_tools.forecasting.timeline import Timeline, Traits
-from whm_tools.reading import Panel
-from whm_tools.reading.clock import as_times
+from whm_tools.reading import Panel, UserSeries
+from whm_tools.reading.clock import as_times, ticks_of
 
 Ahead = list[tuple[pd.Index, np.ndarray]]  # each series' coming times and covariates
 
@@ -59,6 +60,24 @@ class Fitted:
         """The same model, with a panel that has more rows."""
         return replace(self, panel=panel, traits=self.traits.extended(panel), latest=self.latest[:])
 
+    def starting(self, start: Any, X_df: Any) -> Self:
+        """With a gap in each series that ends early, so that its horizon begins at this time."""
+        panel, steps = self.panel, 1
+        while min(one.clock.after(one.times[-1], steps)[-1] for one in _distinct(panel)) < start:
+            if (steps := 2 * steps) > max(self.traits.length.max(), 64):
+                raise WhmError(f"The readings end too long before {start} to forecast from there.")
+        if steps == 1:
+            return self
+        series = []
+        for one, (times, plans) in zip(panel.series, panel.ahead(steps, X_df), strict=True):
+            gap = times.searchsorted(start)
+            values = np.append(one.values, np.full(gap, np.nan))
+            known = np.vstack([one.covariates, plans[:gap]])
+            series.append(
+                replace(one, times=one.times.append(times[:gap]), values=values, covariates=known)
+            )
+        return replace(self, panel=replace(panel, series=tuple(series)))
+
     def timeline(self, ahead: Ahead) -> Timeline:
         return Timeline.of(self.panel, ahead, self.traits, self.setup.calendar)
 
@@ -74,6 +93,11 @@ class Fitted:
             return Present(self, ahead, earlier)
         self.latest[:] = [Memory(self.model, History(timeline, self.model.effects), earlier)]
         return Present(self, ahead, self.latest[0])
+
+
+def _distinct(panel: Panel) -> Iterable[UserSeries]:
+    """One series for each clock and end."""
+    return {(one.clock, ticks_of(one.times)[-1]): one for one in panel.series}.values()
 
 
 @dataclass(frozen=True, eq=False)

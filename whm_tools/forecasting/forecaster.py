@@ -51,6 +51,7 @@ class Options(TypedDict, total=False):
     """What every question takes."""
 
     X_df: Any  # the covariates over the horizon
+    start: Any  # the first time to forecast, for series whose readings end well before it
     as_of: Any  # a past time, after which no reading is used
     scope: Literal["same", "cross"]  # whether episodes come from the series itself, or from any
     include: Any  # dates, months, years and spans that episodes must lie within
@@ -109,7 +110,7 @@ class AnalogForecaster:
     - `alias` names the forecast's columns as Nixtla's tools do.
     - `allow_negative` lets a series that was never negative be forecast below zero.
 
-    Each question takes `X_df`, `as_of`, `scope`, `include`, `exclude`, `retriever` and `only`.
+    Every question takes the `Options`, such as `X_df`, `as_of`, `scope` and `exclude`.
     """
 
     def __init__(
@@ -179,7 +180,7 @@ class AnalogForecaster:
     @property
     def choices(self) -> pd.DataFrame:
         """How each series was read, and the settings that it was given."""
-        present, series = self._present(None), self._fitted.panel.series
+        present, series = self._present(), self._fitted.panel.series
         table = {
             "unique_id": present.ids(np.arange(len(series))),
             "rows": [len(one.values) for one in series],
@@ -196,7 +197,7 @@ class AnalogForecaster:
 
     def history(self) -> pd.DataFrame:
         """`unique_id`, `ds` and `y`, with a row for every step. Gaps are NaN."""
-        present = self._present(None)
+        present = self._present()
         series = present.timeline.series
         rows = np.flatnonzero(np.arange(len(series)) < present.timeline.now[series])
         return pd.DataFrame(
@@ -285,7 +286,7 @@ class AnalogForecaster:
         """What each covariate, holiday and event does to each series at its recent level."""
         if len(levels := checked_levels(level)) != 1:
             raise WhmError(f"effects takes one level, and not {level!r}.")
-        present = (self if as_of is None else self.as_of(as_of))._present(None)
+        present = (self if as_of is None else self.as_of(as_of))._present()
         history, timeline = present.memory.history, present.timeline
         back = np.minimum(
             np.arange(1, timeline.traits.lookback + 1), timeline.age(timeline.now)[:, None]
@@ -465,22 +466,30 @@ class AnalogForecaster:
         )
 
     @_alone
-    def _present(self, X_df: Any) -> Present:
-        if self._shown is None or X_df is not None or self.covariates:
-            ahead = self._fitted.panel.ahead(self.horizon, X_df)
-            if self._shown is None or any(
-                new[1].tobytes() != old[1].tobytes()
-                for new, old in zip(ahead, self._shown.ahead, strict=True)
-            ):
-                self._shown = self._fitted.present(ahead)
-        return self._shown
+    def _present(self, X_df: Any = None, start: Any = None) -> Present:
+        fitted, shown = self._fitted, self._shown
+        if start is not None:
+            start = moment(start, fitted.panel.series[0].times)
+        elif X_df is not None and self.covariates:
+            start = fitted.panel.start_of(X_df, self.horizon)
+        if start is not None:
+            fitted = fitted.starting(start, X_df)
+        if shown and shown.fitted is fitted and X_df is None and not self.covariates:
+            return shown
+        ahead = fitted.panel.ahead(self.horizon, X_df)
+        if not shown or any(
+            new[0][0] != old[0][0] or new[1].tobytes() != old[1].tobytes()
+            for new, old in zip(ahead, shown.ahead, strict=True)
+        ):
+            shown = self._shown = fitted.present(ahead)
+        return shown
 
     def _ask(self, options: Options, quiet: bool = False) -> _Question:
         search = self._search(self._fitted.panel, options)
         if options.get("as_of") is not None:
             self.as_of(options["as_of"])
         model = self if options.get("as_of") is None or self._earlier is None else self._earlier
-        present = model._present(options.get("X_df"))
+        present = model._present(options.get("X_df"), options.get("start"))
         series = _chosen(present.fitted.panel, options.get("only"))
         unplanned = _unplanned(present, series) if self.covariates else {}
         if len(unplanned) == len(series):

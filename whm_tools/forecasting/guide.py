@@ -79,7 +79,9 @@ class Guide:
 
         def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
             columns = design, examples.target, examples.importance, examples.fold
-            return _least_absolute(*(column[rows] for column in columns), prior, P('PF', 0.0) / examples.periods)
+            return _least_absolute(
+                *(column[rows] for column in columns), prior, P("PF", 0.0) / examples.periods
+            )
 
         shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
         own = [regress(examples.number == number, shared) for number in range(named)]
@@ -173,7 +175,6 @@ def _squashed(inputs: np.ndarray) -> np.ndarray:
     return np.copysign(np.log1p(np.abs(inputs)), inputs)
 
 
-
 def _least_absolute(
     design: np.ndarray,
     target: np.ndarray,
@@ -200,7 +201,10 @@ def _least_absolute(
             size.shape[1]
         )
         aim = aim[..., None] - gram @ prior[..., None]
-        tried = prior + np.linalg.solve(gram + (_PENALTIES + least)[:, None, None, None] * ridge, aim)[..., 0]
+        tried = (
+            prior
+            + np.linalg.solve(gram + (_PENALTIES + least)[:, None, None, None] * ridge, aim)[..., 0]
+        )
         tried = tried.astype(np.float32)
         errors = sum(
             weight @ np.abs(y[:, None] - x @ tried[:, held].T)

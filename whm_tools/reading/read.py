@@ -176,6 +176,14 @@ class Panel:
             answers.append((coming(one.clock, last), values))
         return answers
 
+    def start_of(self, X_df: Any, horizon: int) -> Any:
+        """Where a whole horizon of plans begins, if blank rows lead up to it: they were a gap."""
+        plans = self._further(X_df, self.options, "plans")[0].rows.values()
+        last = max(rows.ticks[-1] for rows in self._given.rows.values())
+        start = self.series[0].clock.after(as_times(np.array([last]), self.series[0].times)[0], 1)
+        whole = all(len(p.ticks) >= horizon and p.ticks[0] == ticks_of(start)[0] for p in plans)
+        return start[0] if whole else None
+
     def _further(self, source: Any, options: ReadOptions, purpose: str) -> tuple[Given, Findings]:
         """Later rows or plans, in this panel's columns and codes."""
         given, like = self._given, self.series[0].times[:0]
