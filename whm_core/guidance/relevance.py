@@ -29,7 +29,7 @@ def P(name, default):
     return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
 
 
-_TEMPERATURES = 0, 0.25, 0.6, 1
+_TEMPERATURES = 0.15, 0.4, 1
 _STAGES = 10  # the learning rate is set this many times
 
 

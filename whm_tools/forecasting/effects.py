@@ -12,10 +12,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from whm_core.guidance.relevance import P
 from whm_tools.forecasting.features import RunningMean
 from whm_tools.forecasting.timeline import Timeline
 from whm_tools.reading import Panel
-from whm_tools.reading.clock import DAY, WEEK, month_and_day
+from whm_tools.reading.clock import DAY, YEAR, month_and_day
 
 BLOCKS = 6  # of time, which choose the penalty and give the standard errors
 _AS_SHARES, _AS_AMOUNTS = 0.05, 1e4  # offsets, in mean levels
@@ -211,7 +212,7 @@ class Effects:
             found = amounts if left[1] < left[0] - 0.02 else found
 
         together = sum(grams(found, every[:: -(-len(every) // 500)]))
-        shared = _ridge(together)[0]
+        shared = _ridge(together, series=min(len(every), 500))[0]
         weights = np.tile(shared, (len(every) + 1, 1))
         seen, slopes, strength = self.seen.copy(), self.slopes.copy(), np.zeros(terms)
         for series, gram in enumerate(grams(found, every)):
@@ -243,7 +244,8 @@ class Effects:
         usable = ordinary[rows]
         if 2 * usable.sum() < (present := ~np.isnan(response)).sum():
             usable = present
-        usable = np.flatnonzero(usable)[-40_000:]
+        # Effects drift, so of a long series only the latest year is used.
+        usable = np.flatnonzero(usable)[-int(np.clip(YEAR / timeline.step[series], 9000, 110_000)) :]
         slot = np.zeros(len(usable))
         for cycle, slots in zip(timeline.cycles[series], timeline.slots[rows].T, strict=True):
             slot = slots[usable] if 1 < cycle < len(usable) / 2.5 else slot
@@ -346,7 +348,7 @@ def _rows_of(timeline: Timeline, series: int) -> slice:
     return slice(timeline.first[series], timeline.now[series] + timeline.horizon)
 
 
-def _ridge(grams: np.ndarray, prior: np.ndarray | None = None) -> tuple[np.ndarray, float]:
+def _ridge(grams: np.ndarray, prior: np.ndarray | None = None, series: int = 1) -> tuple[np.ndarray, float]:
     """Weights, and the share of the squared error that they leave in blocks they did not see.
 
     The ridge is adaptive: a column that does little is penalised more, and so drops out.
@@ -363,7 +365,10 @@ def _ridge(grams: np.ndarray, prior: np.ndarray | None = None) -> tuple[np.ndarr
     weights = prior + np.linalg.solve(gram + _PENALTIES[:, None, None, None] * penalty, aim)[..., 0]
     misses = np.concatenate([weights[:, :-1], np.full((len(weights), BLOCKS, 1), -1)], axis=2)
     errors = (misses[..., None, :] @ grams @ misses[..., None]).sum(axis=(1, 2, 3))
-    return weights[errors.argmin(), -1], errors.min() / total[-1, -1]
+    # Six blocks judge roughly, so each degree of freedom must also pay for itself.
+    freedom = np.linalg.solve(gram[-1] + _PENALTIES[:, None, None] * penalty[-1], gram[-1])
+    best = np.argmin(errors + P("DOF", 8.0) * np.sqrt(series) * np.trace(freedom, axis1=1, axis2=2))
+    return weights[best, -1], errors[best] / total[-1, -1]
 
 
 def _dated(timeline: Timeline, month_days: bool) -> Mapping[tuple[str, str], np.ndarray]:

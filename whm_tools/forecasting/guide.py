@@ -80,7 +80,7 @@ class Guide:
         def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
             columns = design, examples.target, examples.importance, examples.fold
             return _least_absolute(
-                *(column[rows] for column in columns), prior, P("PF", 0.0) / examples.periods
+                *(column[rows] for column in columns), prior, (P("PF", 18.0) / examples.periods) ** 2
             )
 
         shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
@@ -116,7 +116,7 @@ class Guide:
         seen = [(fold != held).nonzero()[:, 0] for held in range(FOLDS)]
         size, batch = (
             torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None],
-            int(P("GB", 192)),
+            int(P("GB", 160)),
         )
 
         def draw() -> Tensor:

@@ -133,7 +133,7 @@ class History:
             windows = Queries(channel=number, anchor=age, time=age, past=age, context=age)
             draw = -np.log(-np.log(query_uniforms(windows, 0, 1)[:, 0] + 1e-17))
             priority[rows] = (
-                draw + P("REC", 1.5) * age / length[number] - np.log(length)[number] / 2
+                draw + P("REC", 3.0) * age / length[number] - np.log(length)[number] / 2
             )
         rare = self.eventful | (np.abs(self.known) > 2.3).any(axis=1)
         return priority + np.float32(1.5) * (self.in_future(rare) > 0)
@@ -205,7 +205,7 @@ class Model:
         )
         effort = np.clip(np.sqrt(outcomes / P("EFF", 10_000)), 0.2, 1)
         named = len(lengths) * (1 < len(lengths) <= NAMED_SERIES)
-        guide = Guide.fit(examples, named, int(P("GS", 500) * effort))
+        guide = Guide.fit(examples, named, int(P("GS", 400) * effort))
         centre = guide(inputs, number, examples.fold)
         residuals = Residuals(
             inputs=_with_centre(guide, inputs, centre),
@@ -214,7 +214,7 @@ class Model:
             step=step,
             block=block,
         )
-        relevance = Relevance.fit(residuals, int(P("RS", 250) * effort))
+        relevance = Relevance.fit(residuals, int(P("RS", 200) * effort))
         return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
 
     def encode(self, history: History, anchor: np.ndarray, steps: int) -> Encoded:
