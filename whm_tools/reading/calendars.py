@@ -250,8 +250,7 @@ def _whole_step(gaps: np.ndarray) -> int:
 
 def _usual_gap(gaps: np.ndarray) -> tuple[int, float]:
     """The typical gap between neighbouring rows, and the share of gaps that are near it."""
-    gaps = np.sort(gaps)
-    short = gaps[(len(gaps) - 1) // 4]
+    short = (gaps := np.sort(gaps))[(len(gaps) - 1) // 4]
     near = gaps[(gaps > 0.6 * short) & (gaps < 1.6 * short)]
     step = int(near[(len(near) - 1) // 2])
     if (near == step).mean() < 0.7:  # stamps that waver
@@ -289,8 +288,7 @@ def how_to_sum() -> str:
 
 def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | None:
     months, days, left = clocks.month_and_day(walls)
-    apart = np.diff(months)
-    fixed = np.ptp(days) == 0 or not left.any()
+    apart, fixed = np.diff(months), np.ptp(days) == 0 or not left.any()
     loose = share > 0.7 or np.ptp(days) < 5 or left.max() < 5
     in_weeks = not (gaps % gaps.min()).any()
     if apart.all() and (fixed or (loose and not in_weeks and np.median(gaps) > 26 * DAY)):
@@ -362,8 +360,7 @@ def _evenly(clock: Clock, times: pd.Index, numbers: np.ndarray) -> Grid:
     exact = clock.kind == "position" or clock.in_months
     astray = np.abs(wander - usual) > (0 if exact else clocks.JITTER * step)
     astray[1:] |= places[1:] == places[:-1]
-    if astray.any():
-        at = max(astray.argmax(), 1)
+    for at in np.flatnonzero(astray).clip(1):
         raise WhmError(
             f"rows run {clock.description}, but {times[at]} follows {times[at - 1]}. Resample it "
             f"to one spacing. {how_to_sum()}"
@@ -448,9 +445,9 @@ def _closed(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
     count = np.cumsum(absent, axis=0)
     before = np.maximum.accumulate(np.where(regular, count, 0))
     until = np.minimum.accumulate(np.where(regular, count, np.inf)[::-1])[::-1]
-    # A run that has ended had every week in which to come about by chance.
+    # A run that has ended had every week in which to come about, and sparse rows prove little.
     unlikely = np.where(until < np.inf, 0.01 / present.size, np.where(present.any(0), 3e-4, 1e-2))
-    needed = np.log(unlikely) / np.log(chance.clip(1e-9, 0.999))
+    needed = np.log(unlikely * (1.01 - overall) ** 2) / np.log(chance.clip(1e-9, 0.999))
     return np.minimum(until, count[-1]) - before >= np.maximum(needed, 3)
 
 

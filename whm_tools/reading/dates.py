@@ -82,9 +82,10 @@ def find_times(
         )
     if not isinstance(times, pd.DatetimeIndex):
         return times, used
+    times = times if times.unit == "us" else times.as_unit("us")
     if says := re.search(_WEEK_NAMED, used[0].lower()):
         found.conventions.week_label = "last" if any(says.groups()) else "first"
-    times, hours = _with_hours(times.as_unit("us"), table, kinds, parts, len(usual) > len(used))
+    times, hours = _with_hours(times, table, kinds, parts, len(usual) > len(used))
     return _without_drift(times), used + hours
 
 
@@ -356,8 +357,7 @@ def _days(words: list[str], dayfirst: bool | None, found: Findings) -> np.ndarra
             f"Set {option('dayfirst', True)} or {option('dayfirst', False)}."
         )
     if any(some.any() for some in differ.values()):
-        at = np.flatnonzero(~np.isnat(chosen))[-1]
-        day = chosen[at].astype("M8[D]")
+        day = chosen[at := np.flatnonzero(~np.isnat(chosen))[-1]].astype("M8[D]")
         found.notes.append(f"Read {words[at]!r} as {day}. If wrong, set {option('dayfirst')}.")
     if any(re.fullmatch(r"\d+ \d+ \d+", word) for word in spelt[np.isnat(plain)]):
         found.conventions.order = likely[0]

@@ -80,8 +80,7 @@ def find_layout(
         )
     usable = ("number", "blank", "flag", "calendar", "text")
     others = [name for name in kinds if target and name != target and kinds[name] in usable]
-    used = {*targets, *others}
-    found.set_aside("columns that are not readings", [name for name in kinds if name not in used])
+    found.set_aside("columns that are not readings", sorted(kinds.keys() - {*targets, *others}))
     usual.ids, usual.times, usual.readings = ids, dated, targets
     return Layout(table, times, names, targets, covariates, others, not ids or tall is not None)
 
@@ -267,9 +266,9 @@ def _find_ids(table: pd.DataFrame, kinds: cells.Kinds, times: Any, is_log: bool)
     if chosen:
         return sorted(chosen, key=list(kinds).index)
     for name, codes in labels.items():
-        one_reading = "y" in kinds or sum(kinds[n] == "number" for n in kinds if n != name) == 1
+        readings = 1 if "y" in kinds else sum(kinds[n] == "number" for n in kinds if n != name)
+        alone = readings == 1 and not codes.any()
         is_name = ID_NAME.fullmatch(name) and (kinds[name] != "number" or key(name).endswith("id"))
-        alone = one_reading and not codes.any()
         if is_name and (is_log or alone or _in_runs(codes[times.argsort()], 1)):
             return [name]
     return []

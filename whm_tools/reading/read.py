@@ -81,10 +81,9 @@ class Panel:
         if isinstance(like, pd.DatetimeIndex):
             cutoff = ticks_of(in_zone(pd.DatetimeIndex([cutoff]), 0, self.series[0].times.tz))[0]
         for name, one in self._given.rows.items():
-            end = one.ticks.searchsorted(cutoff, "right")
-            # Rows at times that were then closed come between those that the horizon needs.
-            kept = one.take(slice(end + 7 * horizon * bool(self.covariates)))
-            if end:
+            if end := one.ticks.searchsorted(cutoff, "right"):
+                # Rows at times that were then closed come between those that the horizon needs.
+                kept = one.take(slice(end + 7 * horizon * bool(self.covariates)))
                 values = np.append(kept.values[:end], np.full(len(kept.ticks) - end, np.nan))
                 rows[name] = kept._replace(values=values) if len(values) > end else kept
         if not rows:
@@ -113,8 +112,7 @@ class Panel:
                     raise WhmError(f"The new rows lack the covariate {self.covariates[column]!r}.")
             rows[name] = both
         rows = {name: rows[name] for name in sorted(rows, key=cells.natural)}
-        ids = self._given.ids
-        if len(ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
+        if len(ids := self._given.ids) and len(added := more.ids[~more.ids.index.isin(ids.index)]):
             ids = pd.concat([ids, added])
         unread = {n: why for n, why in self._found.skipped.items() if n not in rows} | found.skipped
         read = Findings(usual, [*dict.fromkeys(self._found.notes + found.notes)], unread)
@@ -193,14 +191,12 @@ class Panel:
     def stored(self) -> dict[str, Any]:
         """Four arrays, and values that JSON can hold. An id that it cannot is kept as text."""
         given, found, dated = self._given, self._found, self._given.like.dtype.kind == "M"
-        arrays = map(np.concatenate, zip(*given.rows.values(), strict=True))
+        rows, lengths = _end_to_end(given.rows)
         about: Any = {"options": vars(self.options), "conventions": vars(found.conventions)}
         about |= {"names": [*given.rows], "notes": found.notes, "skipped": [*found.skipped.items()]}
         about["zone"] = dated and pa.array(given.like).type.tz  # False for steps, None if local
         about["ids"] = [given.ids.tolist(), list(given.ids.index), str(given.ids.dtype)]
-        about = json.loads(json.dumps(about, default=str))
-        lengths = np.array([len(one.ticks) for one in given.rows.values()])
-        return about | dict(zip(Rows._fields, arrays, strict=True), lengths=lengths)
+        return json.loads(json.dumps(about, default=str)) | rows._asdict() | {"lengths": lengths}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Panel":
@@ -260,12 +256,12 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
         for one in laid if zeros else ():
             past, own = Rows(ticks_of(one.times), one.values, one.covariates), rows[one.name]
             rows[one.name] = past.then(own.take(own.ticks > past.ticks[-1]))
-    ticks, values, covariates = map(np.concatenate, zip(*rows.values(), strict=True))
-    lengths, times = [len(one.ticks) for one in rows.values()], as_times(ticks, given.like)
-    if zone := clocks.sessions_zone(times):
+    (ticks, values, covariates), lengths = _end_to_end(rows)
+    if zone := clocks.sessions_zone(times := as_times(ticks, given.like)):
+        times = times.tz_convert(zone)
         found.notes.append(f"Sessions keep the hours of {zone!r}. See {option('timezone')}.")
-    ids = given.as_ids(list(rows)).take(np.arange(len(rows), dtype=np.int32).repeat(lengths))
-    columns = {"unique_id": ids, "ds": times.tz_convert(zone) if zone else times, "y": values}
+    series = np.arange(len(rows), dtype=np.min_scalar_type(-len(rows))).repeat(lengths)
+    columns = {"unique_id": given.as_ids(list(rows)).take(series), "ds": times, "y": values}
     for name, column in zip(given.columns, covariates.T, strict=True):
         if levels := usual.words.get(name):
             column = pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), levels)
@@ -277,6 +273,15 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
     if told := notes + (f"Skipped {by_name(found.skipped)}",) * bool(found.skipped):
         warnings.warn("\n".join(told), stacklevel=2)
     return frame
+
+
+def _end_to_end(rows: dict[str, Rows]) -> tuple[Rows, np.ndarray]:
+    """In Arrow's memory, since what parsing has just freed there is far faster than new pages."""
+    lengths, joined = np.array([len(one.ticks) for one in rows.values()]), []
+    for parts in zip(*rows.values(), strict=True):
+        memory = np.frombuffer(pa.allocate_buffer(sum(p.nbytes for p in parts)), parts[0].dtype)
+        joined.append(np.concatenate(parts, out=memory.reshape(lengths.sum(), *parts[0].shape[1:])))
+    return Rows(*joined), lengths
 
 
 def read_table(source: Any, **options: Any) -> pd.DataFrame:
@@ -317,8 +322,7 @@ def _gather(source: Any, options: ReadOptions, found: Findings, purpose: str, li
         times = in_zone(times, codes, like.tz)
     if options.freq and options.duplicates and isinstance(times, pd.DatetimeIndex):
         times = _binned(times, options.freq, options.duplicates, usual)
-    ticks = ticks_of(times)
-    same = codes[1:] == codes[:-1]
+    ticks, same = ticks_of(times), codes[1:] == codes[:-1]
     if (codes[1:] < codes[:-1]).any() or (same & (ticks[1:] < ticks[:-1])).any():
         order = np.lexsort((ticks, codes))
         values, known = ({n: some[n][order] for n in some} for some in (values, known))
@@ -421,8 +425,7 @@ def _binned(times: pd.DatetimeIndex, freq: str, rule: str, usual: Conventions) -
     """Each time as pandas names its period, if the rows are finer than those periods."""
     step = (calendars.stated_clock(freq).seconds or 1) * SECOND
     codes, distinct = pd.factorize(times, sort=True)
-    ticks = ticks_of(distinct)
-    if np.ptp(ticks) / step > 1e6 + 200 * len(times):
+    if np.ptp(ticks := ticks_of(distinct)) / step > 1e6 + 200 * len(times):
         raise WhmError(f"The times run from {distinct[0]} to {distinct[-1]}. Check those two.")
     counts = pd.Series(0, distinct).resample(calendars.offset_of(freq)).size()
     finer = counts.max() > 1 or np.ptp(clocks.wall(distinct) % min(step, DAY)) > 0
@@ -470,8 +473,7 @@ def _check_repeats(columns: Columns, repeats: Any, times: Any, names: Any, found
     differ = groups.max() > groups.min()
     clash = differ.any(axis=1).to_numpy()
     autumn = clash & (groups.size().to_numpy() == 2) & clocks.comes_twice(times[firsts])
-    if (stuck := clash & ~autumn).any():
-        at = stuck.argmax()
+    for at in np.flatnonzero(stuck := clash & ~autumn):
         name = differ.iloc[at].idxmax() if names is None else names[firsts[at]]
         raise WhmError(
             f"Series {name!r} has different values at {times[firsts[at]]}, one of {stuck.sum():,} "

@@ -37,6 +37,7 @@ _TOP_ROWS, _JUDGED_COLUMNS = 300, 40
 _SEPARATORS = "\t;,| "  # the likeliest first, where several fit: decimal commas are regular too
 _DAMAGE = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _UNIT = r"[\[(].*[\])]|\W*|.*[°%/²³].*|[kmg]?(wh?|[gmltvas]|pa)|hpa|mbar|units?|pcs|usd|eur|gbp"
+_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?"
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</(?:\w+:)?c>', re.S)
 
 
@@ -98,8 +99,7 @@ def _from_file(path: Path, options: ReadOptions, found: Findings) -> tuple[pd.Da
     if not path.is_file():
         raise WhmError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
     check_limit(path.stat().st_size, MAX_BYTES, "bytes in a file")
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+    if (suffix := path.suffix.lower()) in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         return _from_workbook(path, options.sheet, found), None
     if suffix in (".parquet", ".pq"):
         shape = pyarrow.parquet.read_metadata(path)
@@ -201,8 +201,7 @@ def _from_text(data: pa.Buffer, options: ReadOptions, found: Findings) -> tuple[
     head = data[:2000].to_pybytes()
     if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > 3 or head[:40].count(0) > 9:
         raise WhmError(f"The file is not text. Check its name's ending, or {option('encoding')}.")
-    sep = options.sep or _separator(data)
-    if sep == " ":
+    if (sep := options.sep or _separator(data)) == " ":
         data = pa.py_buffer(re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", data.to_pybytes()))
     reader = csv.reader(_lines(data), delimiter=sep, skipinitialspace=True)
     top, line_after = [], [0]
@@ -222,7 +221,8 @@ def _from_text(data: pa.Buffer, options: ReadOptions, found: Findings) -> tuple[
     mark = found.conventions.decimal = options.decimal or shown or found.conventions.decimal
     assumed = "." if sep in ", " else None
     mark = mark or (None if has_commas else assumed)
-    types = _plain_types(names, top[start:], mark, options.id_col or "id")
+    foot = data[-20 * len(names) - 2000 :].to_pybytes().strip().splitlines()[-1]
+    types = _plain_types(names, top[start:], mark, options.id_col or "id", foot)
     try:
         table = _parse(body, sep, types, mark or ".")
     except pa.ArrowInvalid:  # not so plain further down
@@ -243,7 +243,7 @@ def _separator(data: pa.Buffer) -> str:
     return next((s for s in _SEPARATORS if 2 * sum(s in row for row in middle) >= len(middle)), ",")
 
 
-def _plain_types(names: list[str], rows: list[Any], mark: str | None, id_col: str) -> list[Any]:
+def _plain_types(names: list[str], rows: list[Any], mark: Any, id_col: str, foot: bytes) -> Any:
     """Columns that can mean only one thing are converted as they are parsed, which is faster."""
     number = re.compile(rf"(-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]\d+)?)?")
     full = [row for row in rows[:: len(rows) // 5 + 1] if len(row) == len(names)]
@@ -253,6 +253,8 @@ def _plain_types(names: list[str], rows: list[Any], mark: str | None, id_col: st
             types[at] = pa.dictionary(pa.int32(), pa.string())
         elif mark and all(map(number.fullmatch, sample)):
             types[at] = pa.float64()
+        elif all(re.fullmatch(_ISO, cell) for cell in sample) and re.search(_ISO.encode(), foot):
+            types[at] = pa.timestamp("us")
     return types
 
 
@@ -292,8 +294,8 @@ def _check_quotes(table: pa.Table, sep: str, start: int) -> None:
     """A stray quotation mark swallows the rows that follow it."""
     whole_row = rf"\n([^\n]*\x{ord(sep):02x}){{{min(table.num_columns - 1, 50)}}}[^\n]*\n"
     for column in table.columns:
-        words = [getattr(c, "dictionary", c) for c in column.chunks if c.type != pa.float64()]
-        if any((pc.max(pc.binary_length(some)).as_py() or 0) > 32 for some in words):
+        words = [getattr(chunk, "dictionary", chunk) for chunk in column.chunks]
+        if any(pc.max(pc.binary_length(w)).as_py() > 32 for w in words if w.type == "string" and w):
             swallows = pc.match_substring_regex(column.cast(pa.string()), whole_row)
             if (at := pc.index(swallows, True).as_py()) >= 0:
                 raise WhmError(f"A quotation mark in row {start + at + 1} is not closed there.")

@@ -173,7 +173,7 @@ def test_a_meters_absent_rows_are_gaps(values):
 
 def test_a_sales_exports_zeros_run_to_its_end_for_every_product():
     rates = np.geomspace(0.003, 2, 40)
-    sold = pd.DataFrame(np.random.default_rng(0).poisson(rates, (728, 40)), DAYS).stack()
+    sold = pd.DataFrame(np.random.default_rng(1).poisson(rates, (728, 40)), DAYS).stack()
     export = sold[sold > 0].rename_axis(["ds", "unique_id"]).rename("y").reset_index()
     months = pd.DataFrame({"unique_id": 99, "ds": spaced("MS", 6, "2023-01-01"), "y": 500})
     *products, monthly = as_panel(pd.concat([export, months])).series
