@@ -8,3 +8,4 @@ protocol: mechanism  # the authors' code, where it departs from their text
 max_windows: 200000
 interval_horizon: 48
 chronos: true
+chronos_2: true  # about seven minutes on one core

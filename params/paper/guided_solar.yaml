@@ -7,3 +7,4 @@ max_epochs: 30
 max_windows: 200000
 interval_horizon: 48
 chronos: true
+chronos_2: true  # about seven minutes on one core

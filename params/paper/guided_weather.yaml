@@ -9,3 +9,4 @@ keep_sentinels: true  # the paper treats 81 readings of -9999 as data
 max_windows: 200000
 interval_horizon: 48
 chronos: true
+chronos_2: true  # about seven minutes on one core

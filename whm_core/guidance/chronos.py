@@ -36,10 +36,10 @@ def load_chronos(model: str) -> Any:
 
 
 @functools.cache
-def chronos_fingerprint() -> str:
+def chronos_fingerprint(model: str = MODEL) -> str:
     """For cache keys, since a model's name tells neither its revision nor what runs it."""
     versions = [metadata.version(name) for name in ("chronos-forecasting", "transformers", "torch")]
-    return digest((weights_of(load_chronos(MODEL).model), versions))
+    return digest((weights_of(load_chronos(model).model), versions))
 
 
 def chronos_quantiles(past: np.ndarray, horizon: int, model: str = MODEL) -> np.ndarray:

@@ -3,24 +3,31 @@
 import platform
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from whm_core.cache import Arrays, cached, empty_cache, no_cache
+from whm_core.cache import Arrays, afresh, cached, caching_allowed
 from whm_core.evaluation import metrics
 from whm_core.evaluation.summary import fact_rows
-from whm_core.guidance.chronos import MODEL, chronos_quantiles, load_chronos
+from whm_core.guidance.chronos import MODEL, chronos_fingerprint, chronos_quantiles
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.scenarios import Scenarios
-from whm_core.protocol.asking import ask
-from whm_core.protocol.retriever import History, Retriever
+from whm_core.protocol.retriever import ask
 from whm_core.protocol.task import Task
 from whm_core.studies.experiment import score_neighbours, score_table
 from whm_core.training import Hardware
 from whm_core.workers import run_units
+from whm_tools.studies.tables import CHRONOS_2, CHRONOS_BOLT, SCENARIOS
+
+# Each one's model, and the steps of past that it reads.
+_PRETRAINED = {
+    CHRONOS_BOLT[0]: (MODEL, 96),
+    CHRONOS_BOLT[1]: (MODEL, 2048),
+    CHRONOS_2: ("amazon/chronos-2", 2048),
+}
+_COSTS = "fit_seconds", "query_ms"
 
 
 def guide_scores(
@@ -40,69 +47,55 @@ def _guide_scores(task: Task, guided: Guided, seed: int) -> pd.DataFrame:
     )
 
 
-Timed = tuple[pd.DataFrame, pd.DataFrame]
-
-
 def race(
-    task: Task,
-    name: str,
-    scenarios: Scenarios,
-    contexts: Sequence[int],
-    *,
-    seed: int,
-    jobs: int | None,
-) -> Timed:
-    """Score and time Scenarios, and Chronos-Bolt with each length of context, on one core each.
+    task: Task, scenarios: Scenarios, pretrained: Sequence[str], *, seed: int, jobs: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Score and time Scenarios and the named pretrained forecasters, on one core each.
 
-    Returns per-query scores, and the timings as rows for `metrics.csv`, in processor time.
+    Returns per-query scores, and the timings as rows for `metrics.csv`, in processor time. Each is
+    measured once on a machine, so that a repeated run trains nothing.
     """
-    units = [partial(_timed_chronos, task, steps) for steps in sorted(contexts, reverse=True)]
-    units.insert(1, partial(_timed_scenarios, task, name, scenarios, seed))
-    scores, timings = zip(*run_units(units, jobs=jobs, label="Timing"), strict=True)
+    units = {name: partial(_race_chronos, task, *_PRETRAINED[name]) for name in pretrained[::-1]}
+    units[SCENARIOS] = partial(_race_scenarios, task, scenarios, seed)
+    with caching_allowed(task.settings.cache):
+        results = run_units(list(units.values()), jobs=jobs, label="Timing")
+    scores, timings = [], []
+    for name, result in zip(units, results, strict=True):
+        costs = {cost: float(result.pop(cost)) for cost in _COSTS if cost in result}
+        scores.append(score_table(task, name, seed, result))
+        timings.append(fact_rows(task.dataset, task.settings.horizon, name, costs))
     return pd.concat(scores), pd.concat(timings)
 
 
-def fit_seconds(retriever: Retriever, history: History, seed: int) -> float:
-    """Processor time, with nothing cached."""
-    with empty_cache():
-        started = time.process_time()
-        retriever.fit(history, seed)
-        return time.process_time() - started
+def _race_scenarios(task: Task, scenarios: Scenarios, seed: int) -> Arrays:
+    return _timed_scenarios(task, scenarios, seed, platform.node(), Hardware.detect())
 
 
 @cached
-def _fit_cost(scenarios: Scenarios, history: History, seed: int, *machine: object) -> Arrays:
-    return {"seconds": fit_seconds(scenarios, history, seed)}
-
-
-def _timed_scenarios(task: Task, name: str, scenarios: Scenarios, seed: int) -> Timed:
-    """A fit is timed once on each machine, so that a repeated run trains nothing."""
-    with nullcontext() if scenarios.guide is None else no_cache():  # no key covers a user's code
-        cost = _fit_cost(scenarios, task.history, seed, platform.node(), Hardware.detect())
-    fitted = scenarios.fit(task.history, seed)
-    started = time.process_time()
+def _timed_scenarios(task: Task, scenarios: Scenarios, seed: int, *machine: object) -> Arrays:
+    with afresh():
+        started = time.process_time()
+        fitted = scenarios.fit(task.history, seed)
+    fit_ended = time.process_time()
     neighbours = ask(scenarios, fitted, task)
-    costs = {"fit_seconds": float(cost["seconds"]), "query_ms": _each(started, task)}
-    return _timed(task, name, seed, score_neighbours(task, neighbours), costs)
+    costs = {"fit_seconds": fit_ended - started, "query_ms": _each(fit_ended, task)}
+    return score_neighbours(task, neighbours) | costs
 
 
-def _timed_chronos(task: Task, steps: int) -> Timed:
-    load_chronos(MODEL)
+def _race_chronos(task: Task, model: str, steps: int) -> Arrays:
+    return _timed_chronos(task, model, steps, platform.node(), chronos_fingerprint(model))
+
+
+@cached
+def _timed_chronos(task: Task, model: str, steps: int, *machine: object) -> Arrays:
+    """Loading the model is not counted: its fingerprint has done that."""
     started, truth = time.process_time(), task.queries.future
-    quantiles = chronos_quantiles(task.ask(steps).past, task.settings.horizon)
-    costs = {"query_ms": _each(started, task)}
-    scores = {
+    quantiles = chronos_quantiles(task.ask(steps).past, task.settings.horizon, model)
+    return {
+        "query_ms": _each(started, task),
         "pinball": metrics.pinball(quantiles, truth),
         "coverage_80": metrics.coverage(np.sort(quantiles, axis=1), truth, 0.1),
     }
-    return _timed(task, f"chronos/{steps}_steps", 0, scores, costs)
-
-
-def _timed(
-    task: Task, name: str, seed: int, scores: dict[str, np.ndarray], costs: dict[str, float]
-) -> Timed:
-    timings = fact_rows(task.dataset, task.settings.horizon, name, costs)
-    return score_table(task, name, seed, scores), timings
 
 
 def _each(started: float, task: Task) -> float:

@@ -19,6 +19,7 @@ _LABELS = {
     "scenarios": "Scenarios",
     "guide": "Guide alone",
     "chronos": "Chronos-Bolt",
+    "chronos_2": "Chronos-2",
     "zero": "Zero",
     "low_volatility": "Low volatility",
     "quiet_futures": "Quiet futures",

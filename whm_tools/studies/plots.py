@@ -14,7 +14,7 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from whm_core.evaluation.comparisons import select
-from whm_core.evaluation.metrics import analog_mse, quantiles
+from whm_core.evaluation.metrics import analog_mse
 from whm_core.protocol.retriever import Neighbours
 from whm_core.protocol.windows import Windows
 from whm_tools.studies.names import METRIC_LABELS, label
@@ -75,7 +75,8 @@ class _RoundTicks(Locator):
         low, high = self.axis.get_view_interval()
         if high / low < 4:
             return list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
-        return list(LogLocator(subs=(1, 2, 5) if high / low < 200 else (1,)).tick_values(low, high))
+        steps = (1, 1.5, 2, 3, 5, 7) if high / low < 20 else (1, 2, 5) if high / low < 200 else (1,)
+        return list(LogLocator(subs=steps).tick_values(low, high))
 
 
 def logarithmic_x(ax: Axes) -> None:
@@ -133,9 +134,9 @@ def name_points(ax: Axes, places: np.ndarray, names: Sequence[str]) -> None:
 
 
 def _plot_gains(ax: Axes, rows: pd.DataFrame) -> None:
-    """Each row of a comparisons table as a ratio of errors, on a logarithmic axis."""
+    """Each method's comparison as a ratio of errors, on a logarithmic axis."""
     ratios = 1 - rows[["gain_percent", "gain_low", "gain_high"]].reset_index(drop=True) / 100
-    names = rows["method"].reset_index(drop=True)
+    names = pd.Series(rows.index)
     ax.axvline(1, color="black", linewidth=0.8)
     ax.hlines(ratios.index, ratios["gain_low"], ratios["gain_high"], names.map(colour), linewidth=2)
     sns.scatterplot(x=ratios["gain_percent"], y=ratios.index, **by_method(names), zorder=3, ax=ax)
@@ -147,13 +148,15 @@ def _plot_gains(ax: Axes, rows: pd.DataFrame) -> None:
 def gains_figure(
     comparisons: pd.DataFrame, baseline: str, scheme: str, metric: str = "analog_mse"
 ) -> Figure:
-    """A panel a horizon, for one data set."""
+    """A panel a horizon, for one data set. The method with the best mean is at the top."""
     rows = select(comparisons, baseline=baseline, scheme=scheme, metric=metric)
-    horizons = rows[rows["horizon"] != "mean"].groupby("horizon", sort=False)
-    height = 1.1 + 0.28 * rows["method"].nunique()
+    rows = rows[rows["horizon"] != "mean"]
+    ranking = rows.groupby("method")["gain_percent"].mean().sort_values(ascending=False).index
+    horizons = rows.groupby("horizon", sort=False)
+    height = 1.1 + 0.28 * len(ranking)
     figure, axes = panels(horizons.ngroups, height=height, sharex=True, sharey=True)
     for ax, (horizon, part) in zip(axes, horizons, strict=True):
-        _plot_gains(ax, part)
+        _plot_gains(ax, part.set_index("method").reindex(ranking))
         ax.set_title(f"{part['dataset'].iloc[0]}, H = {horizon}")
     measure = METRIC_LABELS.get(metric, metric)
     text = f"{measure} as a multiple of {label(baseline)}'s, with 95% intervals (left is better)"
@@ -225,42 +228,3 @@ def regime_figure(regimes: pd.DataFrame, paper: pd.DataFrame) -> Figure:
     named = pd.concat([ours, paper[~paper["dataset"].isin(ours["dataset"])]])
     name_points(ax, named[["candidate", "query"]].to_numpy(), list(named["dataset"]))
     return figure
-
-
-def plot_fan(ax: Axes, query: Windows, neighbours: Neighbours, name: str) -> None:
-    """One query's 80% interval and median, and what happened."""
-    paths = neighbours.forecasts
-    low, median, high = quantiles(np.sort(paths, axis=1), np.array([0.1, 0.5, 0.9]))[0]
-    ahead, past = np.arange(len(median)), query.past[0] - query.past[0, -1]
-    ax.fill_between(ahead, low, high, color=colour(name), alpha=0.25, linewidth=0)
-    ax.plot(ahead, median, color=colour(name))
-    ax.plot(
-        np.arange(-len(past), len(ahead)), [*past, *query.future[0]], color="black", linewidth=1.2
-    )
-    ax.set(title=label(name), xlim=(-min(len(past), len(ahead)), len(ahead) - 1))
-
-
-def fan_figure(query: Windows, found: dict[str, Neighbours]) -> Figure:
-    figure, axes = panels(len(found), sharex=True, sharey=True)
-    for ax, (name, neighbours) in zip(axes, found.items(), strict=True):
-        plot_fan(ax, query, neighbours, name)
-    figure.suptitle("Median and 80% interval, and what happened (black)", size="medium")
-    figure.supxlabel("steps from the anchor", size="medium")
-    axes[0].set_ylabel("change (training std)")
-    return figure
-
-
-def plot_error_against_coverage(ax: Axes, points: pd.DataFrame, k: int) -> None:
-    """`points` has a row for each method, with its `analog_mse` and `range_coverage`."""
-    fair = 100 * (k - 1) / (k + 1)
-    ax.axhline(
-        fair, color="black", linestyle="--", linewidth=0.8, label=f"{k} fair draws: {fair:.0f}%"
-    )
-    places = np.column_stack([points["analog_mse"], 100 * points["range_coverage"]])
-    ax.scatter(places[:, 0], places[:, 1], c=[colour(name) for name in points.index], zorder=3)
-    logarithmic_x(ax)
-    ax.margins(0.15)
-    ax.set_xlabel("AnalogFutureMSE (left is better)")
-    ax.set_ylabel("outcomes within the neighbours' range (%)")
-    ax.legend(loc="lower right")
-    name_points(ax, places, [label(name) for name in points.index])

@@ -293,16 +293,6 @@ def evidence(comparisons: pd.DataFrame, scheme: str) -> pd.DataFrame:
     return pd.DataFrame(columns).dropna().join(regimes)
 
 
-def intervals(comparisons: pd.DataFrame, pairs: Sequence[Pair], scheme: str) -> pd.DataFrame:
-    """Each method's gain over its baseline, and the 95% interval for baseline minus method."""
-    columns = {"gain_percent": "gain %", "low": "low", "high": "high"}
-    parts = {
-        pair_label(pair): pair_rows(comparisons, pair, scheme)[list(columns)] for pair in pairs
-    }
-    table = pd.concat(parts, axis=1, sort=False).rename(columns=columns, level=1)
-    return with_decimals(table, {(pair, "gain %"): 1 for pair in parts})
-
-
 def saraf_intervals(comparisons: pd.DataFrame) -> pd.DataFrame:
     """Table 6. In `published.csv`, the interval's ends are metrics of SARAF-Matched."""
     rows = pair_rows(comparisons, ("saraf", "learned"), "paper").reset_index()
@@ -401,8 +391,7 @@ ABLATIONS = (
 )
 WIDE = "wide"  # the variant of a retriever that is asked for many neighbours, to make intervals
 SCENARIOS, RANDOM = f"scenarios/{WIDE}", f"scenarios/{WIDE}_random"
-CHRONOS_CONTEXTS = (96, 2048)
-CHRONOS = tuple(f"chronos/{steps}_steps" for steps in CHRONOS_CONTEXTS)
+CHRONOS_BOLT, CHRONOS_2 = ("chronos/96_steps", "chronos/2048_steps"), "chronos_2/2048_steps"
 
 
 def _errors(metrics: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
@@ -458,5 +447,5 @@ def interval_scores(metrics: pd.DataFrame, comparisons: pd.DataFrame, scheme: st
     """Each rival's intervals and cost, and what Scenarios gains over it in pinball loss."""
     wide = metrics[metrics["variant"].isin([WIDE, f"{WIDE}_random"])]
     measures = "pinball", "crps", "coverage_80", "query_ms", "fit_seconds"
-    names = *full_names(wide), *CHRONOS
+    names = *full_names(wide), *CHRONOS_BOLT, CHRONOS_2
     return leaderboard(metrics, comparisons, SCENARIOS, scheme, measures=measures, names=names)
