@@ -77,18 +77,19 @@ class Dropout(nn.Module):
 
 
 class TransformerLayer(nn.TransformerEncoderLayer):
-    """Torch's layer. To train on a CPU it is written out, with its large products in `dtype`."""
+    """Torch's layer. For a CPU it is written out, and it trains its large products in `dtype`."""
 
     def __init__(self, width: int, heads: int, hidden: int, dtype: torch.dtype) -> None:
         super().__init__(width, heads, hidden, DROPOUT, "gelu", batch_first=True)
         self.drop, self._dtype = Dropout(), dtype
 
     def forward(self, tokens: Tensor) -> Tensor:  # type: ignore[override]
-        if not self.training or tokens.is_cuda:
+        if tokens.is_cuda:
             return super().forward(tokens)
+        dtype = self._dtype if self.training else torch.float32
 
         def linear(inputs: Tensor, *weights: Tensor) -> Tensor:
-            return functional.linear(*(part.to(self._dtype) for part in (inputs, *weights)))
+            return functional.linear(*(part.to(dtype) for part in (inputs, *weights)))
 
         attention, drop = self.self_attn, self.drop
         projected = linear(tokens, attention.in_proj_weight, attention.in_proj_bias).float()

@@ -486,8 +486,6 @@ class Pfrp(Experiment, WithGuides, frozen=True):
     def _parts_fit_together(self) -> Self:
         if not self.backbones and (self.ablations or {"pattern", "learned"} & {*self.rivals}):
             raise ValueError("Ablations, and the rivals pattern and learned, need a backbone.")
-        if not (self.backbones or self.rivals or self.as_retriever):
-            raise ValueError("There is nothing to run: set backbones, rivals or as_retriever.")
         if "raft" in self.rivals and min(self.horizons) < 4:
             raise ValueError("RAFT takes means of 4 steps, so it needs horizons of at least 4.")
         return self

@@ -158,7 +158,7 @@ def overhead(
 ) -> list[pd.DataFrame]:
     """Rows for `metrics.csv`: MiB of parameters, and times on one core for a step and the bank.
 
-    The bank is built afresh to be timed, so only a run of all the paper's horizons does that.
+    The bank is built afresh to be timed, so only a run of the paper's bank and horizons does that.
     """
     rows, horizon = [], max(horizons)
     for backbone, variant in product(backbones, (None, "pfrp")):
@@ -167,11 +167,11 @@ def overhead(
             with one_thread(), seeded(0):
                 costs = _costs(target, horizon, settings.recipe(method, target, horizon))
             rows.append(fact_rows(target.name, str(horizon), method.name, costs))
-    if rows and set(horizons) >= set(PFRP_HORIZONS):
+    if settings.bank_size is None and set(horizons) >= set(PFRP_HORIZONS):
         with one_thread(), no_cache():
-            started = time.perf_counter()
+            started = time.process_time()
             build_bank(target, settings.design(target, horizon), horizon)
-        built = {"build_seconds": time.perf_counter() - started}
+        built = {"build_seconds": time.process_time() - started}
         rows.append(fact_rows(target.name, "mean", "pfrp_encoder", built))
     return rows
 
