@@ -18,7 +18,7 @@ from measuring import memory, seconds
 import whm_core as whm
 from whm_core.data.catalog import BENCHMARKS
 from whm_core.data.download import local_file
-from whm_core.data.synthetic import synthetic_series
+from whm_core.data.load import synthetic_series
 
 HORIZON = 24
 _STUMPY = """import sys, timeit, numpy, stumpy

@@ -343,7 +343,7 @@ class Stepper:
 
     @torch.no_grad()
     def _update(self) -> None:
-        """Through torch's function. Its class imports the compiler: 0.65 s in every process."""
+        """Through torch's function. Its class imports the compiler: a second in each process."""
         used = [
             (weight, weight.grad, *moments)
             for weight, moments in zip(self._weights, self._moments, strict=True)

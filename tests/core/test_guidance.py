@@ -13,7 +13,7 @@ from whm_core.errors import WhmError
 from whm_core.evaluation.comparisons import compare, select
 from whm_core.evaluation.metrics import analog_mse, path_scores
 from whm_core.guidance import scenarios
-from whm_core.guidance.chronos import ChronosGuide, chronos_quantiles
+from whm_core.guidance.chronos import ChronosGuide, chronos_quantiles, load_chronos
 from whm_core.guidance.crossfit import Examples, choose_windows, describe, fit_guide, make_examples
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.guides import NoChange, Ridge
@@ -174,6 +174,13 @@ def test_chronos_is_a_guide_whose_forecast_ignores_the_level(task, tmp_path):
     np.testing.assert_allclose(
         guided.forecaster(task.history, 0)(task.ask()), direct.mean(axis=1), atol=1e-3
     )
+
+
+def test_a_chronos_model_that_cannot_be_fetched_is_named(monkeypatch):
+    pytest.importorskip("chronos", reason="the chronos extra is not installed")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(WhmError, match=r"'nobody/no-model' could not be loaded\. Check its name"):
+        load_chronos("nobody/no-model")
 
 
 def test_on_the_built_in_series_guided_wins_and_scenarios_cover():

@@ -1,5 +1,7 @@
 import copy
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import naive
@@ -146,6 +148,15 @@ def test_each_step_drops_other_units():
     features = PairFeatures(lists, "cpu", reused=True)[torch.arange(3)]
     with seeded(0):
         assert len({model(features).sum().item() for _ in range(10)}) == 10
+
+
+def test_training_does_not_import_torchs_compiler():
+    """It takes about a second, which the forecast of one series cannot spare."""
+    code = """import sys, torch, whm_core.training as t
+objective = t.Objective(1, lambda model, rows: model(torch.ones(1)).sum())
+t.train(torch.nn.Linear(1, 1), lambda epoch: [(objective, torch.arange(1))], t.Schedule())
+sys.exit("torch._dynamo" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_residual_starts_at_a_tenth():

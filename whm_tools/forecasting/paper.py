@@ -10,12 +10,10 @@ import pandas as pd
 from whm_core.cache import no_cache
 from whm_core.data.series import Series
 from whm_core.errors import WhmError
-from whm_core.evaluation.comparisons import compare
+from whm_core.evaluation.comparisons import CANDIDATE_PAIR, QUERY_PAIR, compare, diagnose_regimes
 from whm_core.evaluation.metrics import analog_mse
-from whm_core.evaluation.regimes import CANDIDATE_PAIR, QUERY_PAIR, diagnose_regimes
 from whm_core.evaluation.summary import labelled_scores
-from whm_core.protocol.asking import retrieve
-from whm_core.protocol.retriever import Retriever
+from whm_core.protocol.retriever import Retriever, retrieve
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import Task, make_task
 from whm_core.protocol.windows import RobustScaler, Windows, context_features

@@ -38,7 +38,12 @@ Grid = Mapping[str, Sequence[Any]]  # the values to try for each setting
 NULLS = {"analog_mse": "query_blind", "forecast_mse": "query_blind", "crps": "query_blind_spread"}
 _GAINS = ["gain_percent", "gain_low", "gain_high"]
 _ROW = ["dataset", "horizon", "method"]
-_FLOAT = "\\begin{table}\n\\centering\\small\n\\caption{%s}\n%s\\end{table}\n"
+_FLOAT = r"""\begin{table}
+\centering
+\caption{%s}
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%s}
+\end{table}
+"""
 
 
 def read_methods(path: str | Path) -> dict[str, Method]:
@@ -230,7 +235,7 @@ class Ranking:
         return cls(**tables, chosen=[entry for one in rankings for entry in one.chosen])
 
     def latex(self, scheme: str = "robust") -> str:
-        """Tables for the booktabs package: each task's scores, and each data set's mean gains."""
+        """Tables of each task's scores, and of each data set's mean gains."""
         board, names = self.leaderboard.dropna(subset="value"), {}
         for name, rows in board.groupby("method", sort=False):
             remarks = sorted(set(rows["audit"]) - {"", "passed"})[:1]
@@ -257,8 +262,8 @@ class Ranking:
             columns = cells.index.droplevel("method").unique()
             table = cells.unstack("method").reindex(index=columns, columns=list(names)).T
             tabular = latex(table.dropna(how="all").rename(names).rename_axis("method"))
-            floats.append(_FLOAT % (caption, tabular))
-        return "\n".join(floats)
+            floats.append(_FLOAT % (caption, tabular.strip()))
+        return "\n".join([r"% These tables need \usepackage{booktabs,graphicx}.", *floats])
 
 
 def rank(
@@ -377,19 +382,23 @@ def sweep(
     tables = []
     for setting, tried in values.items():
         check_choice("setting to sweep", setting, ("k", "pool_size", "lookback", "temperature"))
-        longest = max(task.settings.lookback, *(tried if setting == "lookback" else [0]))
-        base = make_task(series, replace(task.settings, lookback=longest, holdout="validation"))
+        longest = max([task.settings.lookback, *(tried if setting == "lookback" else ())])
+        base: Task | WhmError
+        try:
+            base = make_task(series, replace(task.settings, lookback=longest, holdout="validation"))
+        except WhmError as error:
+            base = error
         for name, method in methods.items():
             if setting == "temperature" and not isinstance(method, Learned):
                 continue
             usual = getattr(method if setting == "temperature" else task.settings, setting)
             points = sorted({usual, *tried})
-            entries = [
-                Entry(base, name, replace(method, temperature=value))  # type: ignore[type-var]
-                if setting == "temperature"
-                else Entry(varied(base, **{setting: value}), name, method)
-                for value in points
-            ]
+            if isinstance(base, WhmError):
+                entries = [Entry(task, name, method).noting(str(base)) for _ in points]
+            elif isinstance(method, Learned) and setting == "temperature":
+                entries = [Entry(base, name, replace(method, temperature=at)) for at in points]
+            else:
+                entries = [Entry(varied(base, **{setting: at}), name, method) for at in points]
             entries = _scored(entries, seeds, jobs, f"Sweeping {name}'s {setting} on {series.name}")
             table = _swept(dict(zip(points, entries, strict=True)), usual, scheme)
             tables.append(table.assign(setting=setting))

@@ -191,6 +191,8 @@ def test_a_sweep_pairs_each_value_with_the_tasks_own_on_validation(series, task,
     alone = evaluate([task_with(k=1, holdout="validation")], paper_methods("pattern"), jobs=1)
     found = select(table, method="pattern", setting="k")["value"].iloc[0]
     assert found == pytest.approx(alone["analog_mse"].mean())
+    too_long = own_methods.sweep(methods, series, task, {"lookback": [800]}, jobs=1)
+    assert too_long["note"].str.contains("with lookback 800").all()
 
 
 @pytest.mark.parametrize(
@@ -250,7 +252,7 @@ def test_the_manuals_methods_are_ranked_on_a_file_of_which_nothing_is_cached(man
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no TeX on this machine")
 def test_the_latex_tables_compile(manuals_run):
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (manuals_run / "paper.tex").write_text(start + r"\input{run/leaderboard}\end{document}")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=manuals_run, capture_output=True, text=True)

@@ -1,3 +1,0 @@
-from whm_core.workers import connect, scheduler
-
-__all__ = ["connect", "scheduler"]

@@ -1,3 +1,0 @@
-from whm_core.workers import end_with
-
-__all__ = ["end_with"]
