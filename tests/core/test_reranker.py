@@ -1,5 +1,7 @@
 import copy
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import naive
@@ -148,6 +150,15 @@ def test_each_step_drops_other_units():
         assert len({model(features).sum().item() for _ in range(10)}) == 10
 
 
+def test_training_does_not_import_torchs_compiler():
+    """It takes about a second, which the forecast of one series cannot spare."""
+    code = """import sys, torch, whm_core.training as t
+objective = t.Objective(1, lambda model, rows: model(torch.ones(1)).sum())
+t.train(torch.nn.Linear(1, 1), lambda epoch: [(objective, torch.arange(1))], t.Schedule())
+sys.exit("torch._dynamo" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_the_residual_starts_at_a_tenth():
     assert FastReranker(29).alpha.item() == pytest.approx(0.1)
 
@@ -221,6 +232,8 @@ def test_divergence_is_an_error():
     model = torch.nn.Linear(1, 1)
     with pytest.raises(WhmError, match="diverged in epoch 1"):
         train(model, one_step_down(np.nan), Schedule())
+    with pytest.raises(WhmError, match="no epoch had a finite error"):
+        train(torch.nn.Linear(1, 1), one_step_down(), Schedule(), validate=lambda: np.nan)
 
 
 @given(st.lists(st.integers(2, 9), min_size=1, max_size=4), st.integers(0, 999))

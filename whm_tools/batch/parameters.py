@@ -14,7 +14,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationInfo
 
 from whm_core.data.catalog import MARKETS, dataset_name
-from whm_core.errors import WhmError, option, suggest
+from whm_core.errors import WhmError, check_choice, option, suggest
 from whm_tools.batch import folders
 from whm_tools.batch.shipped import (
     NO_EFFECT,
@@ -224,7 +224,7 @@ class Parameters(pydantic.BaseModel, frozen=True, extra="allow", coerce_numbers_
     @property
     def is_private(self) -> bool:
         """Whether anything made from the run's data must stay out of the cache."""
-        return False
+        return bool(self.own_files()) and not getattr(self, "cache", False)
 
 
 def _parse(name: str, value: Any) -> Any:
@@ -258,10 +258,6 @@ class OnDataset(Parameters, frozen=True):
     @property
     def is_file(self) -> bool:
         return Path(self.dataset).is_absolute()
-
-    @property
-    def is_private(self) -> bool:
-        return self.is_file and not self.cache
 
     @property
     def folder_name(self) -> str:
@@ -351,10 +347,25 @@ class GuidedRetrieval(Experiment, WithGuides, frozen=True):
     interval_k: Annotated[int, Field(ge=9, strict=True)]  # fewer paths have no 80% interval
     interval_queries: Count
     chronos: StrictBool
+    chronos_2: StrictBool
 
     @pydantic.model_validator(mode="after")
     def _interval_k_fits_in_the_pool(self) -> Self:
         return self._within_pool("interval_k")
+
+
+class Sweep(pydantic.BaseModel, frozen=True, extra="forbid"):
+    k: list[Count] = []
+    pool_size: list[Count] = []
+    lookback: list[Annotated[int, Field(ge=12, strict=True)]] = []
+    temperature: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] = []
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _names_are_known(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            check_choice("setting to sweep", name, cls.model_fields)
+        return given
 
 
 class YourRetriever(Experiment, WithGuides, frozen=True):
@@ -364,11 +375,23 @@ class YourRetriever(Experiment, WithGuides, frozen=True):
     methods: File | None = None
     datasets: Annotated[list[Dataset], BeforeValidator(_as_list), AfterValidator(distinct)] = []
     grid: Annotated[dict[str, dict[str, Choices]], BeforeValidator(_with_numbers)] = {}
+    choose_by: Literal["analog_mse", "forecast_mse", "crps"] = "analog_mse"
+    sweep: Sweep = Sweep()
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _a_draft_is_not_tested(cls, values: dict[str, Any]) -> dict[str, Any]:
+        usual = "test" if values.get("methods") else "validation"
+        return values | {"holdout": values.get("holdout") or usual}
 
     @pydantic.model_validator(mode="after")
-    def _data_is_named_once(self) -> Self:
+    def _parts_fit_together(self) -> Self:
         if self.datasets and self.dataset != "synthetic":
             raise ValueError("Set dataset or datasets, and not both.")
+        if max(self.sweep.k, default=0) > self.pool_size:
+            raise ValueError(f"A swept k cannot be more than pool_size = {self.pool_size}.")
+        if min(self.sweep.pool_size, default=self.k) < self.k:
+            raise ValueError(f"A swept pool_size cannot be less than k = {self.k}.")
         return self
 
     @property
@@ -412,10 +435,6 @@ class Finance(WithGuides, frozen=True):
         if self.risk_queries and self.pool_size < 50:
             raise ValueError("Risk takes 50 neighbours: raise pool_size, or set risk_queries to 0.")
         return self
-
-    @property
-    def is_private(self) -> bool:
-        return bool(self.own_files()) and not self.cache
 
     @property
     def market(self) -> dict[str, Any]:
@@ -467,8 +486,6 @@ class Pfrp(Experiment, WithGuides, frozen=True):
     def _parts_fit_together(self) -> Self:
         if not self.backbones and (self.ablations or {"pattern", "learned"} & {*self.rivals}):
             raise ValueError("Ablations, and the rivals pattern and learned, need a backbone.")
-        if not (self.backbones or self.rivals or self.as_retriever):
-            raise ValueError("There is nothing to run: set backbones, rivals or as_retriever.")
         if "raft" in self.rivals and min(self.horizons) < 4:
             raise ValueError("RAFT takes means of 4 steps, so it needs horizons of at least 4.")
         return self

@@ -19,6 +19,7 @@ _LABELS = {
     "scenarios": "Scenarios",
     "guide": "Guide alone",
     "chronos": "Chronos-Bolt",
+    "chronos_2": "Chronos-2",
     "zero": "Zero",
     "low_volatility": "Low volatility",
     "quiet_futures": "Quiet futures",
@@ -38,7 +39,8 @@ _LABELS = {
     "raft": "RAFT",
     "pfrp_encoder": "PFRP's encoder",
     "yours": "Your rule",
-    "query_blind": "Null (never reads the query)",
+    "query_blind": "Null (typical futures)",
+    "query_blind_spread": "Null (random windows)",
 }
 METRIC_LABELS = {
     "analog_mse": "AnalogFutureMSE",

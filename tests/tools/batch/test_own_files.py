@@ -1,11 +1,13 @@
 """A user's files: as a run's data, and in the folders that runs and reports write to."""
 
+import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 from analog_data import sales
-from commands import contents, record
+from commands import FINISH, contents, record, write_notebook
 
 from whm_core import cache
 from whm_core.errors import WhmError
@@ -92,12 +94,33 @@ def test_other_overrides_or_another_file_get_another_folder(home):
     assert folder_of("north/study.yaml", k="20") == others[0]
 
 
+def test_a_report_never_replaces_a_users_table(home, capsys):
+    write_notebook(home, "01_data", FINISH)
+    (home / "data.yaml").write_text("notebook: 01_data")
+    leave(home / "out", ["tables/runs.csv", "tables/other.csv"])
+    assert main(["run", "data.yaml", "--output", "out"]) == 2
+    assert "runs.csv is in the way" in capsys.readouterr().err
+    assert mine(home / "out") == {"tables/runs.csv", "tables/other.csv"}
+    assert record(home / "out/data")["status"] == "finished"
+    executed = json.loads((home / "out/data/notebook.ipynb").read_bytes())
+    again = executed["metadata"]["papermill"]["parameters"]["output_dir"]
+    assert Path(again) == home / "out/data"  # and not a draft, which the next run would discard
+
+
 @pytest.mark.parametrize("obstacle", ["figures", "figures/a.png", "figures/a.png/b", "run.json"])
 def test_whatever_is_in_the_way_stays(home, series, obstacle):
     leave(home / "out", [obstacle])
     with pytest.raises(WhmError, match=r"in the way|not ours"):
         Run(data(output_dir="out")).finish(series, files={"figures/a.png": b""})
     assert contents(home / "out") == {obstacle: b"mine"}
+
+
+@pytest.mark.parametrize("by_a_command", [False, True])
+def test_a_further_file_in_the_way_stops_a_notebook_at_its_start(home, monkeypatch, by_a_command):
+    leave(home / "out", ["leaderboard.csv"])
+    monkeypatch.setenv(folders.DRAFT_VARIABLE, "out/draft" * by_a_command)
+    with pytest.raises(WhmError, match="in the way"):
+        Run(data(output_dir="out"), ["leaderboard.csv"])
 
 
 def test_a_folder_that_only_looks_like_a_failure_stays(home, series):
