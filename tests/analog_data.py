@@ -38,3 +38,44 @@ def heated(days=400):
     temp = 15 + 7 * noise(days, 1)
     y = 500 + 20 * np.abs(temp - 15) + 10 * noise(days, 2)
     return pd.DataFrame({"ds": pd.date_range("2022", periods=days), "y": y, "temp": temp})
+
+
+def long(**series):
+    """Series side by side, as the long frame of `unique_id`, `ds` and `y`."""
+    frames = [
+        pd.DataFrame({"unique_id": name, "ds": one.index, "y": one.to_numpy()})
+        for name, one in series.items()
+    ]
+    return pd.concat(frames, ignore_index=True)
+
+
+def shops(days=200):
+    """Three shops of different sizes. The last opened later."""
+    return long(a=sales(days), b=sales(days, 1) / 10, c=3 * sales(days // 2, 2))
+
+
+def counts(mean, rows=None, seed=0):
+    return np.random.default_rng(seed).poisson(mean, rows).astype(float)
+
+
+def daily(*parts):
+    values = np.concatenate(parts)
+    return pd.Series(values, pd.date_range("2022", periods=len(values)), name="daily")
+
+
+def launches(count=40, weeks=40, age=6):
+    """Products that rose and faded alike, one that is `age` weeks old, and its true course."""
+    course = 0.3 + np.arange(1, weeks + 1) * np.exp(-np.arange(weeks) / 7)
+    times = pd.date_range("2020-01-06", periods=2 * count + weeks, freq="W-MON")
+    sizes = np.random.default_rng(3).uniform(20, 900, count)
+    old = {
+        f"p{n}": pd.Series(size * course * (1 + 0.03 * noise(weeks, n)), times[2 * n :][:weeks])
+        for n, size in enumerate(sizes)
+    }
+    new = pd.Series(150 * course[:age] * (1 + 0.03 * noise(age, 99)), times[-age:])
+    return long(**old, new=new), 150 * course[age:]
+
+
+def error(forecast, truth):
+    """The absolute error, as a share of the truth."""
+    return np.abs(np.asarray(forecast) - np.asarray(truth)).sum() / np.abs(truth).sum()

@@ -185,3 +185,20 @@ def stock_context(stock, spy, vix):
     trend = max(-10, min(10, market[1] / (market[3] * math.sqrt(20 / 252))))
     fear = vix[-1], vix[-1] - vix[-6], vix[-1] - vix[-21]
     return [*own[:2], *own[3:], own[1] - market[1], *market, trend, *fear]
+
+
+def crps(weights, offers, truth):
+    pairs = list(zip(weights, offers, strict=True))
+    miss = sum(w * abs(y - truth) for w, y in pairs)
+    return miss - sum(w * v * abs(y - z) for w, y in pairs for v, z in pairs) / 2
+
+
+def weighted_quantile(weights, offers, level):
+    """The mean offer over one effective draw of the weight, laid end to end in rising order."""
+    draw = sum(w * w for w in weights)
+    start = min(max(level * (1 + draw) - draw, 0), 1 - draw)
+    total, below = 0, 0
+    for y, w in sorted(zip(offers, weights, strict=True)):
+        total += y * max(0, min(below + w, start + draw) - max(below, start))
+        below += w
+    return total / draw

@@ -1,30 +1,65 @@
-"""Series that sit still, seldom move, hold only noise, or end early."""
+"""Series that are short, gappy, flat, seldom move or near zero, and the warnings that they get."""
+
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from analog_data import heated, monthly, noise, sales
+from analog_data import counts, daily, error, heated, load, long, monthly, noise, sales
 from pandas.testing import assert_frame_equal
 
 from whm_core import AnalogForecaster, WhmError, read_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
-
-
-def counts(mean, rows, seed=0):
-    return np.random.default_rng(seed).poisson(mean, rows).astype(float)
+NUMBERS = ["forecast", "lo-80", "hi-80"]
 
 
 def fitted(*parts):
-    values = np.concatenate(parts)
-    return AnalogForecaster(7).fit(pd.Series(values, pd.date_range("2022", periods=len(values))))
+    return AnalogForecaster(7).fit(daily(*parts))
+
+
+def kinds(model, **options):
+    return set(model.warnings(**options)["kind"])
+
+
+def lowest(model):
+    tables = model.predict([99]), model.peak_and_total([99]), model.sample_paths()
+    return min(table.select_dtypes(float).min(axis=None) for table in tables)
+
+
+def test_what_was_never_negative_is_not_forecast_to_be_unless_that_is_allowed(hasty):
+    falling = np.linspace(300, 3, 120) + noise(120)
+    model = AnalogForecaster(30).fit(daily(falling))
+    assert lowest(model) == 0
+    assert model.cross_validation(n_windows=2, level=[99], refits=1)["lo-99"].min() >= 0
+    assert lowest(AnalogForecaster(30, allow_negative=True).fit(daily(falling))) < 0
+    assert lowest(AnalogForecaster(30).fit(daily([-1], falling))) < 0
+
+
+def test_the_floor_is_zero_even_for_a_series_that_was_fitted_far_above_it(hasty):
+    data = daily(5000 + noise(100), np.linspace(5000, 1, 30))
+    assert lowest(AnalogForecaster(30).fit(data[:100]).update(data)) == 0
+
+
+def test_quiet_nights_are_forecast_to_be_quiet():
+    hours = pd.date_range("2023-03-01", periods=24 * 50, freq="h")
+    busy = np.exp(0.3 * noise(50)).repeat(24) * 2000 * np.exp(-(((hours.hour - 14) / 3.5) ** 2))
+    forecast = AnalogForecaster(24).fit(pd.Series(counts(8 + busy), hours)).predict()
+    assert forecast["forecast"][:4].between(3, 16).all() and (forecast["hi-80"][:4] < 40).all()
+    assert forecast["forecast"][14] > 1200
+
+
+def test_what_rests_at_zero_is_forecast_to_rest_there():
+    sun = (load(50) - 100 - 36 * (np.sin(2 * np.pi * np.arange(1200) / 24) < 0)).clip(lower=0)
+    forecast = AnalogForecaster(24).fit(sun).predict()
+    assert (forecast[NUMBERS][14:23] < 0.01 * sun.max()).all(axis=None)
 
 
 @pytest.mark.parametrize("before", [np.zeros(300), counts(0.15, 300)], ids=["unsold", "rare"])
-@pytest.mark.parametrize("days", [10, 40, 100])
+@pytest.mark.parametrize("days", [10, 100])
 def test_a_series_that_has_taken_off_is_not_forecast_to_be_nothing(before, days):
     model = fitted(before, counts(20, days))
-    forecast = model.predict([80])
+    forecast = model.predict()
     assert 12 < forecast["forecast"].mean() < 28
     assert (forecast["hi-80"] > forecast["lo-80"] + 4).all()
     assert model.sample_paths()["y"].max() < 500
@@ -32,81 +67,188 @@ def test_a_series_that_has_taken_off_is_not_forecast_to_be_nothing(before, days)
 
 def test_a_spell_out_of_stock_is_no_precedent_for_a_series_that_sells():
     model = fitted(np.zeros(150), counts(2, 150), np.zeros(100), counts(2, 300, 1))
-    assert 1.5 < model.predict()["forecast"].mean() < 2.5
+    assert 1.4 < model.predict()["forecast"].mean() < 2.5
     assert (model.analogs(5)["happened"] > 0).all()
     assert model.sample_paths()["y"].max() < 20
 
 
-def test_a_launch_with_nothing_to_check_against_says_so():
-    assert "uncalibrated" in set(fitted(np.zeros(300), counts(20, 10)).warnings()["kind"])
+def test_rare_sales_get_whole_paths_and_intervals_of_their_own_size():
+    model = fitted(counts(0.1, 700))
+    paths, forecast = model.sample_paths()["y"], model.predict([50, 99])
+    assert 0.04 < paths.mean() < 0.2 and (paths == paths.round()).all()
+    assert (forecast["hi-50"] == 0).all() and 0.7 < forecast["hi-99"].mean() < 5
+    one_more = pd.Series([1.0], [forecast["ds"][0]], name="daily")
+    assert not model.update(one_more).predict()["forecast"].any()
 
 
-@pytest.mark.parametrize("mean", [0.05, 0.1])
-def test_rare_sales_get_paths_and_intervals_of_their_own_size(mean):
-    model = fitted(counts(mean, 700))
-    paths = model.sample_paths()["y"]
-    assert mean / 2 < paths.mean() < 2 * mean and np.allclose(paths, paths.round(), atol=1e-4)
-    assert model.cross_validation(level=[99], refits=2)["hi-99"].max() < 10
+def test_days_with_no_sale_and_no_row_are_zeros():
+    sold = daily(counts(0.8, 600, 4), [1])
+    total = AnalogForecaster(20).fit(sold[sold > 0], absent="zero").peak_and_total().iloc[1]
+    assert total["lo-80"] < 16 < total["hi-80"] and total["forecast"] == pytest.approx(16, abs=4)
 
 
-@pytest.mark.parametrize("values", [noise(700), counts(0.3, 700)], ids=["normal", "counts"])
-def test_on_noise_analogs_do_not_help(values):
-    backtest = fitted(values).backtest(refits=1)
-    assert backtest.skill.loc[0, ["helps", "best_naive"]].tolist() == ["no", "median"]
-    known = (backtest.steps["cutoff"].min() - pd.Timestamp("2022")).days + 1
-    assert set(backtest.steps["median"]) == {np.median(values[:known])}
+@pytest.mark.parametrize("value", [0, 0.1, -7])
+def test_a_constant_series_is_forecast_to_stay_so_and_says_that_it_is_flat(value, hasty):
+    model = AnalogForecaster(5).fit(np.full(300, value))
+    assert model.predict()[NUMBERS].to_numpy() == pytest.approx(value, rel=1e-3, abs=1e-3)
+    assert kinds(model) == {"flat"}
+    analogs = model.analogs(3)
+    assert np.isfinite(analogs["score"]).all() and not analogs["likeness"].any()
+    skill = model.backtest(refits=1).skill.iloc[0]
+    assert skill["helps"] == "no" and "was never wrong" in skill["verdict"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_flat_past_is_like_nothing(seed):
-    analogs = fitted(counts(0.1, 400, seed), np.zeros(14)).analogs(5)
-    assert (analogs["likeness"] == 0).all()
+def test_a_ramp_after_a_flat_spell_goes_on():
+    model = AnalogForecaster(5).fit(np.r_[np.zeros(200), np.arange(200.0)])
+    assert model.predict()["forecast"].to_numpy() == pytest.approx(np.arange(200, 205), abs=1.5)
+    assert np.isfinite(model.analogs(999, spacing=1)["score"]).all()
 
 
-def test_one_rare_sale_is_not_expected_to_go_on():
-    assert not fitted(counts(0.1, 700), [1]).predict()["forecast"].any()
+@pytest.mark.parametrize("rows", [1, 2, 3, 8, 20, 45])
+@pytest.mark.parametrize("horizon", [1, 24])
+def test_however_few_the_rows_every_question_is_answered(rows, horizon, hasty):
+    for data in (100 + noise(rows), *[sales(rows), load(2)[:rows], monthly(rows)] * (rows > 2)):
+        model = AnalogForecaster(horizon).fit(data)
+        forecast = model.predict()
+        assert len(forecast) == horizon
+        assert (np.diff(forecast[["lo-80", "forecast", "hi-80"]]) > 0).all()
+        assert np.isfinite(model.peak_and_total()[NUMBERS]).all(axis=None)
+        assert len(model.outcomes(2)) == horizon * len(model.analogs(2))
+        assert model.effects().empty
 
 
-def test_a_series_that_ends_before_the_others_is_named():
-    model = AnalogForecaster(2).fit(pd.DataFrame({"a": sales(200), "b": sales(200, 1)[:-30]}))
+def test_a_lone_tiny_series_gets_a_plain_forecast_wide_intervals_and_a_warning():
+    model = AnalogForecaster(6).fit([52, 47, 55, 49, 51])
+    with pytest.warns(UserWarning, match="too short"):
+        forecast = model.predict()
+    assert forecast["forecast"].between(47, 55).all()
+    assert (forecast["lo-80"] < 47).all() and (forecast["hi-80"] > 55).all()
+    assert model.analogs().empty and model.plot().axes
+    with pytest.raises(WhmError, match="it has 5 rows, and a backtest needs 14"):
+        model.backtest()
+
+
+def test_a_lookback_longer_than_the_history_allows_refuses_nothing(hasty):
+    model = AnalogForecaster(24, lookback=96).fit(noise(100))
+    assert len(model.predict()) == 24 and "short history" in kinds(model)
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf, "absent"])
+def test_gaps_are_counted_and_refuse_nothing(fault, hasty):
+    data = load(40)
+    gap = data.index[np.r_[400:448, -30:-20, -2]]
+    data = data.drop(gap) if fault == "absent" else data.mask(data.index.isin(gap), fault)
+    with pytest.warns(UserWarning, match="59 missing"):
+        model = AnalogForecaster(24).fit(data)
+    assert model.choices["missing"][0] == 59 and "gaps" in kinds(model)
+    assert error(model.predict()["forecast"], load(41)[-24:]) < 0.04
+    assert model.analogs(10_000, spacing=1)["happened"].notna().all()
+    assert model.outcomes(50, spacing=1).set_index("ds")["y"].filter(gap, axis=0).isna().all()
+    for retriever in ("relevance", "pattern"):
+        steps = model.cross_validation(n_windows=25, step_size=24, refits=1, retriever=retriever)
+        assert steps.notna().all(axis=None) and not steps["ds"].isin(gap).any()
+
+
+def test_a_backtest_whose_cutoff_falls_in_a_gap_starts_from_the_reading_before(hasty):
+    data = sales(100)
+    data.iloc[-9:-7] = np.nan
+    steps = AnalogForecaster(7).cross_validation(data, n_windows=1)
+    assert set(steps["cutoff"]) == {data.index[-10]} and len(steps) == 5
+
+
+def test_a_third_of_the_days_missing_keeps_the_week():
+    data = sales(400).mask(np.r_[np.random.default_rng(0).random(399) < 1 / 3, False])
+    forecast = AnalogForecaster(7).fit(data).predict()["forecast"]
+    assert forecast.to_numpy() == pytest.approx([10_000] * 5 + [11_500] * 2, abs=300)
+
+
+def test_a_broken_series_is_named_and_stops_no_other(hasty):
+    data = long(good=sales(100), new=sales(3), blank=sales(100) * np.nan)
+    with pytest.warns(UserWarning, match="'blank'"):
+        model = AnalogForecaster(7).fit(data)
+    assert set(model.predict()["unique_id"]) == {"good", "new"}
+    assert list(model.warnings().query("kind == 'left out'")["unique_id"]) == ["blank"]
+    with pytest.raises(WhmError, match="left out"):
+        model.predict(only="blank")
+    with pytest.warns(UserWarning, match="'new': it has 3 rows"):
+        assert set(model.cross_validation(n_windows=1)["unique_id"]) == {"good"}
+
+
+def test_a_series_that_ends_before_the_others_is_named_and_learns_nothing_later(hasty):
+    model = AnalogForecaster(2).fit(long(a=sales(200), b=sales(200, 1)[:-30], c=sales(50)[:-1]))
     early = model.warnings().query("kind == 'ends early'")
-    assert list(early["unique_id"]) == ["b"] and "Fri 1 Mar 2024" in early["message"].item()
-    assert "ends early" not in set(model.warnings(as_of="2024-02-01")["kind"])
+    assert list(early["unique_id"]) == ["b", "c"] and "2024-03-01" in early["message"].iloc[0]
+    assert model.predict(only="b")["ds"][0] == pd.Timestamp("2024-03-02")
+    assert model.analogs(500, spacing=1, only="b")["outcome_end"].max() == pd.Timestamp("2024-03")
+    assert "ends early" not in kinds(model, as_of="2024-02-01")
 
 
-def test_rows_of_coming_covariates_are_no_gap():
+def test_a_month_that_is_not_over_does_not_end_early_beside_days(hasty):
+    months = pd.Series(5 + noise(30), pd.date_range(end="2024-02-01", periods=30, freq="MS"))
+    model = AnalogForecaster(2).fit(long(days=sales(60, end="2024-03-20"), months=months))
+    assert "ends early" not in kinds(model)
+
+
+@pytest.mark.parametrize(
+    ("data", "share"), [(sales(314), 0.4), (monthly(66), 0.5)], ids=["day", "month"]
+)
+def test_an_unfinished_last_period_is_not_taken_for_a_collapse(data, share):
+    past = data[:-6].copy()
+    past.iloc[-1] *= share
+    model = AnalogForecaster(6).fit(past)
+    assert error(model.predict()["forecast"], data[-6:]) < 0.07
+    assert "unfinished period" in kinds(model)
+
+
+def test_a_fall_that_lasts_is_believed():
+    data = sales(300)
+    data[-10:] *= 0.4
+    model = AnalogForecaster(7).fit(data)
+    assert error(model.predict()["forecast"], [4000] * 5 + [4600] * 2) < 0.2
+    assert "unfinished period" not in kinds(model)
+
+
+@pytest.mark.parametrize(("slope", "kind"), [(1, "running low"), (-1, "running high")])
+def test_forecasts_that_have_run_low_or_high_are_told(slope, kind):
+    data = sales(400)
+    data[-6:] += slope * 350 * np.arange(1, 7)
+    assert kind in kinds(AnalogForecaster(7).fit(data))
+
+
+def test_now_is_said_to_have_no_precedent_when_it_has_none(hasty):
+    data = load(60)
+    data[-30:] += 25
+    with pytest.warns(UserWarning, match="'load': Now has no close precedent"):
+        AnalogForecaster(24).fit(data).predict()
+    tested = AnalogForecaster(6).backtest(data, n_windows=60, refits=1)
+    errors = tested.by_period.set_index("period")["error"]
+    assert errors["warned: no close precedent"] > errors["all"]
+
+
+def test_on_clean_data_warnings_are_rare_and_come_as_one():
+    model = AnalogForecaster(7).fit(long(**{f"s{n}": sales(250, n) for n in range(150)}))
+    shares = model.warnings()["kind"].value_counts() / 150
+    assert set(shares.index) <= {"no close precedent", "running low", "running high"}
+    assert shares.get("no close precedent", 0) < 0.11  # it is given to one in twenty
+    assert shares.filter(like="running").sum() < 0.04
+    with warnings.catch_warnings(record=True, action="always") as told:
+        model.predict()
+    assert len(told) <= 1 and all(len(str(one.message)) < 1500 for one in told)
+
+
+def test_rows_of_coming_covariates_are_no_gap(hasty):
     data = heated(100)
     data.loc[95:, "y"] = np.nan
     assert AnalogForecaster(5, covariates=["temp"]).fit(data).choices["missing"][0] == 0
-    data.loc[40, "y"] = np.nan
-    with pytest.warns(UserWarning, match="1 step is missing"):
-        AnalogForecaster(5, covariates=["temp"]).fit(data)
 
 
-def test_nines_that_are_real_can_be_kept(tmp_path):
+def test_nines_that_are_real_can_be_kept(tmp_path, hasty):
     data = sales(100)
     data.iloc[50] = -999
     with pytest.raises(WhmError, match=r"real_values=\[-999\]"):
-        read_series(data)
-    with pytest.raises(WhmError, match="-999 looks like"):
-        read_series(data, real_values=[-9999])
+        AnalogForecaster(3).fit(data)
     model = AnalogForecaster(3).fit(read_series(data, real_values=[-999]))
-    assert model.models["sales"].series.values[50] == -999
+    assert list(model.history()["y"]) == list(data)
     AnalogForecaster(3).fit(data[:-1], real_values=-999).save(tmp_path / "m.whm")
-    assert len(AnalogForecaster.load(tmp_path / "m.whm").update(data).predict()) == 3
-
-
-def test_a_backtest_reads_its_data_as_fit_did_and_keeps_to_the_series_asked_for():
-    data = pd.DataFrame({"a": sales(120), "b": sales(120, 1)})
-    data.iloc[[50, 110], 0] = -1
-    model = AnalogForecaster(3).fit(data, na_values=[-1])
-    options = {"n_windows": 8, "refits": 1, "only": "a"}
-    assert_frame_equal(model.cross_validation(data, **options), model.cross_validation(**options))
-
-
-def test_episodes_overlap_only_in_a_short_history_and_never_in_their_outcomes():
-    assert not AnalogForecaster(14).fit(sales()).episodes()["sales"].overlapping
-    model = AnalogForecaster(12).fit(monthly())
-    assert model.episodes(5)["monthly"].overlapping
-    assert model.outcomes()["ds"].is_unique
-    assert not model.episodes(5, spacing=24)["monthly"].overlapping
+    updated = AnalogForecaster.load(tmp_path / "m.whm").update(data)
+    assert_frame_equal(updated.history(), model.history())

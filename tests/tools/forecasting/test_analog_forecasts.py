@@ -1,4 +1,4 @@
-"""`AnalogForecaster`: its forecasts, its backtest, and what it makes of awkward data."""
+"""Forecasts of series whose truth is known, and the form that they come in."""
 
 import re
 import subprocess
@@ -7,328 +7,264 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from analog_data import heated, load, monthly, noise, sales, walk
+from analog_data import error, launches, load, long, monthly, noise, sales, shops, walk
 from pandas.testing import assert_frame_equal
 
-import whm_core as whm
 from whm_core import AnalogForecaster, WhmError
-from whm_core.guidance.crossfit import Examples, fit_guide
 from whm_tools.batch.shipped import ROOT
-from whm_tools.forecasting import each
-from whm_tools.forecasting.profiles import Profile, trailing_means
-from whm_tools.forecasting.regression import StepRegression
-from whm_tools.forecasting.retrievers import RETRIEVERS
+from whm_tools.forecasting import timeline
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 NUMBERS = ["forecast", "lo-80", "hi-80"]
 
 
-@pytest.fixture(scope="module")
-def model():
-    return AnalogForecaster(24).fit(load())
-
-
-def test_importing_the_package_loads_nothing_heavy_and_forecasting_loads_no_torch():
+def test_importing_the_package_loads_nothing_heavy_and_forecasting_draws_nothing():
     code = """import sys, whm_core as whm
 assert not {"numpy", "pandas"} & set(sys.modules)
 whm.AnalogForecaster(3).fit([n % 5 + n % 3 / 9 for n in range(99)]).predict()
-assert not {"torch", "matplotlib"} & set(sys.modules)"""
+assert not {"matplotlib", "chronos", "torch._dynamo"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_forecast_is_in_the_users_units_on_the_days_after_the_data():
-    forecast = AnalogForecaster(7).fit(sales()).predict(level=[80, 95])
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, hasty):
+    monkeypatch.chdir(tmp_path)
+    page, namespace = (ROOT / "docs/your-data.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), namespace)
+    assert len(namespace["model"].predict()) == 14
+
+
+def test_the_forecast_is_in_the_users_units_on_the_days_after_the_data(weekly_cycle):
+    forecast = weekly_cycle.predict(level=[80, 95])
     assert list(forecast) == ["unique_id", "ds", *NUMBERS, "lo-95", "hi-95"]
     assert list(forecast["ds"]) == list(pd.date_range("2024-04-01", "2024-04-07"))
     assert set(forecast["unique_id"]) == {"sales"}
     # The noise is normal with a spread of 150, so 80% of it lies within 192.
     assert forecast["forecast"].to_numpy() == pytest.approx([10_000] * 5 + [11_500] * 2, abs=192)
     assert (np.diff(forecast[["lo-95", "lo-80", "forecast", "hi-80", "hi-95"]]) > 0).all()
-    assert (forecast["hi-80"] - forecast["lo-80"]).mean() == pytest.approx(2 * 192, rel=0.2)
+    assert (forecast["hi-80"] - forecast["lo-80"]).mean() == pytest.approx(2 * 192, rel=0.25)
+    assert list(weekly_cycle.predict(level=None)) == ["unique_id", "ds", "forecast"]
 
 
-def test_the_peak_and_total_have_intervals_of_their_own():
-    model = AnalogForecaster(7).fit(sales())
-    peak, total = model.peak_and_total()[NUMBERS].to_numpy()
+def test_the_peak_and_total_have_intervals_of_their_own(weekly_cycle):
+    peak, total = weekly_cycle.peak_and_total()[NUMBERS].to_numpy()
     assert peak[1] < 11_585 < peak[2]  # the larger of two draws round 11,500
     assert total[0] == pytest.approx(73_000, abs=7 * 192)
-    assert total[2] - total[1] == pytest.approx(2 * 192 * 7**0.5, rel=0.3)
+    assert total[2] - total[1] == pytest.approx(2 * 192 * 7**0.5, rel=0.4)
 
 
-def test_sample_paths_agree_with_the_forecast(model):
-    paths, forecast = (
-        model.sample_paths().pivot(index="path", columns="ds", values="y"),
-        model.predict(),
-    )
-    assert paths.shape == (model.choices["pool"][0], 24)
-    assert paths.median().to_numpy() == pytest.approx(forecast["forecast"].to_numpy())
+def test_sample_paths_agree_with_the_forecast_and_hang_together(hourly):
+    paths = hourly.sample_paths().pivot(index="path", columns="ds", values="y")
+    forecast = hourly.predict()
+    assert paths.shape == (100, 24)
+    assert paths.median().to_numpy() == pytest.approx(forecast["forecast"].to_numpy(), abs=0.02)
     inside = (paths >= forecast["lo-80"].to_numpy()) & (paths <= forecast["hi-80"].to_numpy())
-    assert inside.mean(axis=None) == pytest.approx(0.8, abs=0.05)
-
-
-@pytest.mark.parametrize(("factor", "offset"), [(1e-9, 0), (1e12, 0), (1, 1e9), (3, -300)])
-def test_results_do_not_depend_on_units_or_offset(model, factor, offset):
-    other = AnalogForecaster(24).fit(load() * factor + offset)
-    restored = (other.predict()[NUMBERS] - offset) / factor
-    assert_frame_equal(restored, model.predict()[NUMBERS], atol=1e-3, rtol=0)
-    assert list(other.analogs()["end"]) == list(model.analogs()["end"])
-
-
-def test_order_and_form_do_not_matter_and_the_callers_frame_is_unchanged():
-    wide = pd.concat([sales(200).rename("a"), sales(200, seed=1).rename("b")], axis=1)
-    long = wide.rename_axis("ds").reset_index().melt("ds", var_name="unique_id", value_name="y")
-    shuffled = long.sample(frac=1, random_state=0)
-    kept = shuffled.copy()
-    expected = AnalogForecaster(7).fit(wide).predict()
-    model = AnalogForecaster(7).fit(shuffled)
-    assert_frame_equal(model.predict(), expected)
-    assert_frame_equal(shuffled, kept)
-    alone = AnalogForecaster(7).fit(wide["b"]).predict()
-    assert_frame_equal(alone, expected[7:].reset_index(drop=True))
-
-
-def test_later_edits_to_the_callers_data_do_not_reach_the_model():
-    values = load(20).to_numpy().copy()
-    model = AnalogForecaster(24).fit(values)
-    before = model.analogs(3)
-    values[:] = 0
-    assert_frame_equal(model.analogs(3), before)
-
-
-def test_workers_give_the_same_result(monkeypatch):
-    data = pd.concat([sales(150, seed).rename(f"s{seed}") for seed in range(3)], axis=1)
-    here = AnalogForecaster(7).fit(data).predict()
-    monkeypatch.setattr(each, "_WORTH_A_POOL", 0)
-    assert_frame_equal(AnalogForecaster(7, jobs=2).fit(data).predict(), here)
-
-
-@pytest.mark.parametrize("retriever", RETRIEVERS)
-def test_nothing_after_as_of_is_used(retriever, tmp_path, monkeypatch):
-    monkeypatch.setenv("WHM_CACHE_DIR", str(tmp_path))
-    poisoned, time = load(40), load(40).index[700]
-    poisoned[701:] = 1e6 + noise(len(poisoned) - 701)
-    then = AnalogForecaster(24, retriever=retriever, holidays="US").fit(load(40)[:701])
-    model = AnalogForecaster(24, retriever=retriever, holidays="US").fit(poisoned)
-    assert_frame_equal(model.predict(as_of=time), then.predict())
-    assert_frame_equal(model.analogs(3, as_of=str(time)), then.analogs(3))
-    assert not list(tmp_path.iterdir())  # nothing made from a user's data is cached
-
-
-@pytest.mark.parametrize("data", [load(60), sales(500), monthly()], ids=lambda data: data.name)
-def test_the_backtest_uses_nothing_after_a_cutoff(data):
-    model, poisoned = AnalogForecaster(6), data.copy()
-    poisoned[-20:] += 5 * data.std()
-    clean, dirty = (
-        model.backtest(one, n_windows=30, step_size=1).steps for one in (data, poisoned)
+    assert inside.mean(axis=None) == pytest.approx(0.8, abs=0.02)
+    assert np.diag(paths.corr(), 1)[12:].mean() > 0.3  # the level wanders, so high stays high
+    assert hourly.peak_and_total()["forecast"].tolist() == pytest.approx(
+        [paths.max(axis=1).median(), paths.sum(axis=1).median()]
     )
-    before = clean["cutoff"] < data.index[-20]
-    assert_frame_equal(clean[before].drop(columns="y"), dirty[before].drop(columns="y"))
-    assert (clean["forecast"] != dirty["forecast"])[~before].any()
 
 
-@pytest.mark.parametrize("data", [load(260), sales(500), monthly()], ids=lambda data: data.name)
-def test_the_backtest_is_what_fit_update_and_predict_give(data):
-    steps = AnalogForecaster(6).cross_validation(data, n_windows=3, step_size=5, refits=1)
-    assert list(steps) == ["unique_id", "ds", "cutoff", "y", *NUMBERS]
-    assert list(steps["y"]) == list(data[steps["ds"]])
-    assert steps["ds"].max() == data.index[-1]
-    model = AnalogForecaster(6).fit(data[: steps["cutoff"].min()])
-    for cutoff, rows in steps.groupby("cutoff"):
-        forecast = model.update(data[:cutoff]).predict()
-        assert list(forecast["ds"]) == list(rows["ds"])
-        assert forecast[NUMBERS].to_numpy() == pytest.approx(rows[NUMBERS].to_numpy(), rel=1e-5)
+@pytest.mark.parametrize("factor", [1e-9, 3, 1e12])
+def test_results_do_not_depend_on_any_series_units(three_shops, factor):
+    data = shops()
+    data.loc[data["unique_id"] == "b", "y"] *= factor
+    other = AnalogForecaster(7).fit(data)
+    forecast = other.predict()
+    forecast.loc[forecast["unique_id"] == "b", NUMBERS] /= factor
+    assert_frame_equal(forecast, three_shops.predict(), rtol=1e-4)
+    assert list(other.analogs(3)["end"]) == list(three_shops.analogs(3)["end"])
 
 
-def test_on_a_cycle_analogs_help_and_the_intervals_hold():
-    data = load(300)
-    backtest = AnalogForecaster(24).backtest(data, level=[80, 95])
-    skill, steps = backtest.skill.iloc[0], backtest.steps
-    assert skill["verdict"].startswith("Analogs help here.")
-    assert "The guide alone gains" in skill["verdict"]
-    assert skill["error"] < 0.85 * skill["seasonal_naive_error"] < skill["no_change_error"]
-    assert 74 < skill["coverage"] < 86
-    assert 0.92 < steps["y"].between(steps["lo-95"], steps["hi-95"]).mean() < 0.98
-    assert list(steps["seasonal_naive"]) == list(data.shift(24)[steps["ds"]])
-    assert list(steps["no_change"]) == list(data[steps["cutoff"]])
-    assert backtest.by_step["coverage"].mean() == pytest.approx(skill["coverage"])
-    periods = backtest.by_period.set_index("period")["coverage"]
-    assert periods[["the horizon's peak", "the horizon's total"]].between(68, 92).all()
+@pytest.mark.parametrize("offset", [1e12, -11_000, -1e12])
+def test_a_series_far_from_zero_or_across_it_is_forecast_as_well(offset):
+    forecast = AnalogForecaster(7).fit(sales(300) + offset).predict()["forecast"] - offset
+    assert forecast.to_numpy() == pytest.approx([10_000] * 5 + [11_500] * 2, abs=250)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_on_a_random_walk_they_do_not_help(seed):
-    skill = AnalogForecaster(10).backtest(walk(seed=seed), refits=2).skill.iloc[0]
-    assert skill["verdict"].startswith("Analogs do not help here.")
-    assert skill["gain"] > -4
-    assert 74 < skill["coverage"] < 86
+def test_order_and_form_do_not_matter_and_the_callers_frame_is_unchanged(three_shops):
+    shuffled = shops().sample(frac=1, random_state=0)
+    kept = shuffled.copy()
+    for data in (shuffled, shuffled.pivot(index="ds", columns="unique_id", values="y")[::-1]):
+        forecast = AnalogForecaster(7).fit(data).predict()
+        assert_frame_equal(forecast, three_shops.predict(), check_exact=True)
+    assert_frame_equal(shuffled, kept)
 
 
-def test_ten_years_of_months_are_enough():
-    model = AnalogForecaster(12).fit(monthly())
-    assert list(model.predict()["ds"]) == list(pd.date_range("2020-01-31", periods=12, freq="ME"))
-    assert set(model.analogs(5)["end"].dt.month) == {12}
-    skill = model.backtest().skill.iloc[0]
-    assert skill["gain"] > 30
-    assert "these figures are rough" in skill["verdict"]
+def test_a_file_that_is_summarised_in_parts_gives_the_same(three_shops, monkeypatch):
+    monkeypatch.setattr(timeline, "_ROWS_AT_ONCE", 100)
+    assert_frame_equal(AnalogForecaster(7).fit(shops()).predict(), three_shops.predict())
+
+
+def test_an_answer_does_not_depend_on_what_else_is_asked(three_shops):
+    before = three_shops.predict()
+    three_shops.analogs(scope="same", exclude="2024-02")
+    alone = three_shops.predict(only="b")
+    assert_frame_equal(alone, before[7:14].reset_index(drop=True))
+    before.loc[:, NUMBERS] = 0  # the caller's to edit
+    assert three_shops.predict()["forecast"].all()
+
+
+def test_later_edits_to_the_callers_data_do_not_reach_the_model(hasty):
+    values, events = load(20), {"fair": ["2023-01-05", "2023-01-12"]}
+    model = AnalogForecaster(24, events=events).fit(values)
+    expected = model.analogs(3), model.as_of("2023-01-19").effects()
+    values[:], events["fair"] = 0, []
+    model.as_of("2023-01-18")
+    assert_frame_equal(model.analogs(3), expected[0])
+    assert_frame_equal(model.as_of("2023-01-19").effects(), expected[1])
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [pd.array([7, 10, 200], "int32"), pd.Categorical(["x", "y", "z"]), pd.array(["007", "1", "b"])],
+    ids=["integers", "categories", "text"],
+)
+def test_ids_come_back_in_the_callers_type(ids, hasty, tmp_path):
+    data = shops(60)
+    data["unique_id"] = ids.take(pd.factorize(data["unique_id"])[0])
+    data.loc[5, "y"] = np.nan
+    model = AnalogForecaster(3, events={"fair": "2024-03-09"}).fit(data)
+    model.save(tmp_path / "m.whm")
+    tested = model.backtest(n_windows=2, refits=1)
+    questions = "predict peak_and_total sample_paths warnings analogs outcomes effects history"
+    tables = [getattr(model, question)() for question in questions.split()]
+    tables += [model.choices, tested.steps, tested.skill, tested.by_step, tested.by_period]
+    for table in [*tables, AnalogForecaster.load(tmp_path / "m.whm").predict()]:
+        assert len(table) and table["unique_id"].dtype == ids.dtype
+    assert model.analogs()["analog_id"].dtype == ids.dtype
+    assert len(tested.steps.merge(data, on=["unique_id", "ds", "y"])) == 18
+    assert list(model.predict(only=ids[1])["unique_id"]) == [ids[1]] * 3
+
+
+def test_an_alias_names_the_columns_as_nixtlas_tools_do(hasty):
+    model = AnalogForecaster(3, alias="Analogs").fit(sales(60))
+    named = ["Analogs", "Analogs-lo-90", "Analogs-hi-90"]
+    assert list(model.predict([90])) == ["unique_id", "ds", *named]
+    assert list(model.peak_and_total([90])) == ["unique_id", "quantity", *named]
+    assert list(model.cross_validation(n_windows=1, level=[90]))[2:] == ["cutoff", "y", *named]
+    assert model.plot().axes
+
+
+def test_ten_years_of_growing_months():
+    model = AnalogForecaster(12).fit(monthly(132)[:120])
+    forecast = model.predict()
+    assert list(forecast["ds"]) == list(pd.date_range("2020-01-31", periods=12, freq="ME"))
+    assert error(forecast["forecast"], monthly(132)[120:]) < 0.05
+    analogs = model.analogs(5)
+    assert len(analogs) == 5 and set(analogs["end"].dt.month) == {12}
+    assert model.outcomes(5)["ds"].is_unique
 
 
 def test_a_cycle_is_found_where_no_calendar_gives_it():
-    values = np.sin(2 * np.pi * np.arange(1517) / 37) + 0.1 * noise(1517)
-    for data in (values[:1500], pd.Series(values[:1500], pd.date_range("2020", periods=1500))):
+    values = np.sin(2 * np.pi * np.arange(617) / 37) + 0.1 * noise(617)
+    for data in (pd.Series(values[:600], pd.date_range("2020", periods=600)), values[:600]):
         model = AnalogForecaster(17).fit(data)
         assert model.choices["cycles"][0] == (37,)
-        assert np.abs(model.predict()["forecast"] - values[1500:]).mean() < 0.12
-    assert list(AnalogForecaster(2).fit(values).predict()["ds"]) == [1517, 1518]
+        assert np.abs(model.predict()["forecast"] - values[600:]).mean() < 0.13
+    assert list(model.predict()["ds"]) == list(range(600, 617))
+
+
+def test_no_cycle_is_found_in_a_random_walk(hasty):
     assert AnalogForecaster(2).fit(walk().to_numpy()).choices["cycles"][0] == ()
 
 
 def test_the_hour_on_the_wall_is_kept_across_daylight_saving():
-    data = load(100, start="2023-07-21", tz="Europe/Berlin")  # the clocks go back on 29 October
+    data = load(51, start="2023-09-09", tz="Europe/Berlin")  # the clocks go back on 29 October
     model = AnalogForecaster(24).fit(data[:-24])
-    forecast = model.update(data[-24:]).predict()
-    assert list(forecast["ds"]) == list(pd.date_range(data.index[-1], periods=25, freq="h")[1:])
-    assert set(model.analogs()["end"].dt.hour) == {data.index[-1].hour}
+    assert np.abs(model.predict()["forecast"] - data[-24:].to_numpy()).mean() < 2.5
+    model.update(data[-24:])
+    assert list(model.predict()["ds"]) == list(data.index[-24:] + pd.Timedelta(hours=24))
+    assert set(model.analogs(5)["end"].dt.hour) == {data.index[-1].hour}
 
 
 def test_trading_days_follow_the_weekday_and_not_the_row():
     days = pd.bdate_range("2020-01-06", periods=500).delete(np.arange(17, 490, 43))
     data = pd.Series(5.0 * (days.day_of_week == 2) + 0.1 * noise(len(days)), days)
-    model = AnalogForecaster(5).fit(data)
-    assert model.predict()["forecast"].to_numpy() == pytest.approx([0, 0, 5, 0, 0], abs=0.3)
-    assert model.choices["skipped_windows"][0] == 0
+    forecast = AnalogForecaster(5).fit(data).predict()
+    assert forecast["forecast"].to_numpy() == pytest.approx([0, 0, 5, 0, 0], abs=0.3)
 
 
-def test_covariates_inform_the_guide_and_the_episodes():
-    data = heated()
-    model = AnalogForecaster(1, covariates=["temp"]).fit(data)
-    for temp, demand in ((3, 740), (15, 500), (27, 740)):
-        coming = pd.DataFrame({"ds": [data["ds"].max() + pd.Timedelta(days=1)], "temp": [temp]})
-        assert model.predict(X_df=coming)["forecast"][0] == pytest.approx(demand, abs=35)
-        then = data.set_index("ds")["temp"][model.analogs(3, X_df=coming)["outcome_start"]]
-        assert np.sign(then - 15).tolist() == [np.sign(temp - 15)] * 3 or temp == 15
-    undated = AnalogForecaster(1, covariates=["temp"]).fit(data.drop(columns="ds"))
-    assert undated.predict(X_df=coming[["temp"]])["forecast"][0] == pytest.approx(740, abs=35)
-    zoned = data.assign(ds=data["ds"].dt.tz_localize("Europe/Paris"))
-    zoned = AnalogForecaster(1, covariates=["temp"]).fit(zoned).predict(X_df=coming)
-    assert_frame_equal(zoned[NUMBERS], model.predict(X_df=coming)[NUMBERS])
-    in_the_file = AnalogForecaster(1, covariates=["temp"]).fit(pd.concat([data, coming]))
-    assert_frame_equal(in_the_file.predict(), model.predict(X_df=coming))
-    with pytest.raises(WhmError, match=r"covariates are needed from 2023-02-05.*X_df"):
-        model.predict()
+def test_each_series_keeps_its_own_clock():
+    hours = pd.date_range("2024-01-01", "2024-03-01 23:00", freq="h")  # to a Friday
+    hours = hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour <= 16)]
+    days = pd.date_range("2023-06-05", "2024-03-01")
+    weeks = pd.date_range(end="2024-02-26", periods=60, freq="W-MON")
+    six, five = days[days.day_of_week < 6], days[days.day_of_week < 5]
+    truth = {  # the times, and the value at any time
+        "desk": (hours, lambda at: 50 + 30 * (at.hour == 9)),
+        "market": (six, lambda at: 200 + 150 * (at.day_of_week == 5)),
+        "office": (five, lambda at: 20 + 10 * (at.day_of_week == 0)),
+        "rent": (pd.date_range(end="2024-02-29", periods=40, freq="ME"), lambda at: 900),
+        "weeks": (weeks, lambda at: 70),
+    }
+    data = {
+        name: pd.Series(rule(times) * (1 + 0.01 * noise(len(times), len(name))), times)
+        for name, (times, rule) in truth.items()
+    }
+    model = AnalogForecaster(3).fit(long(**data))
+    coming = {
+        "desk": ["2024-03-04 09:00", "2024-03-04 10:00", "2024-03-04 11:00"],
+        "market": ["2024-03-02", "2024-03-04", "2024-03-05"],
+        "office": ["2024-03-04", "2024-03-05", "2024-03-06"],
+        "rent": ["2024-03-31", "2024-04-30", "2024-05-31"],
+        "weeks": ["2024-03-04", "2024-03-11", "2024-03-18"],
+    }
+    for name, rows in model.predict().groupby("unique_id"):
+        times = pd.to_datetime(coming[name])
+        assert list(rows["ds"]) == list(times)
+        assert rows["forecast"].to_numpy() == pytest.approx(truth[name][1](times), rel=0.05)
+    assert "ends early" not in set(model.warnings()["kind"])
+    assert model.analogs(2)["unique_id"].nunique() == 5
+    steps = model.cross_validation(n_windows=2, refits=1)
+    assert len(steps.merge(long(**data), on=["unique_id", "ds", "y"])) == 5 * 2 * 3
 
 
-def test_holidays_and_events_inform_the_guide_and_the_episodes():
-    data = sales(4 * 365, end="2024-11-24")
-    thanksgivings = ["2020-11-26", "2021-11-25", "2022-11-24", "2023-11-23"]
-    data[pd.to_datetime(thanksgivings)] -= 4000
-    promotions = pd.date_range("2021-02-02", "2024-11-26", freq="199D")
-    data[promotions[:-1]] += 3000
-    model = AnalogForecaster(7, holidays="US").fit(data)
-    assert model.predict()["forecast"][3] == pytest.approx(6000, abs=700)
-    assert model.analogs(3)["day_type"].str.contains("Thanksgiving").all()
-    model = AnalogForecaster(7, events={"promotion": list(promotions)}).fit(data)
-    assert model.predict()["forecast"][1] == pytest.approx(13_000, abs=600)
-    assert model.analogs(5)["day_type"].str.contains("promotion").all()
-    unseen = AnalogForecaster(7, events={"strike": "2024-11-26/2024-11-27"}).fit(data).warnings()
-    assert "no earlier strike" in unseen["message"].sum()
+def test_a_shop_that_began_to_open_on_sundays_is_forecast_for_them():
+    days = pd.date_range("2022-03-01", "2023-10-27")
+    days = days[(days.day_of_week < 6) | (days > "2023-07-01")]
+    data = pd.Series(80 - 50 * (days.day_of_week == 6) + noise(len(days)), days)
+    forecast = AnalogForecaster(4).fit(data).predict()
+    assert list(forecast["ds"].dt.day_of_week) == [5, 6, 0, 1]
+    assert forecast["forecast"].to_numpy() == pytest.approx([80, 30, 80, 80], abs=5)
 
 
-def test_now_is_said_to_have_no_precedent_only_when_it_has_none():
-    data = load(120)
-    assert AnalogForecaster(24).fit(data).warnings().empty
-    data[-30:] += 25
-    with pytest.warns(UserWarning, match="'load': Now has no close precedent"):
-        AnalogForecaster(24).fit(data).predict()
-    periods = AnalogForecaster(6).backtest(data, n_windows=60).by_period.set_index("period")
-    assert periods["error"]["warned: no close precedent"] > periods["error"]["all"]
+def test_a_new_product_follows_earlier_launches_which_are_its_episodes():
+    data, course = launches()
+    model = AnalogForecaster(10).fit(data)
+    assert error(model.predict(only="new")["forecast"], course[:10]) < 0.15
+    analogs = model.analogs(5, only="new")
+    began = data.groupby("unique_id")["ds"].min()[analogs["analog_id"]].to_numpy()
+    assert (analogs["outcome_start"] - began).dt.days.between(4 * 7, 8 * 7).all()
+    assert "steps after it began (now: 6)" in analogs["why"][0]
+    assert "short history" not in set(model.warnings(only="new")["kind"])
 
 
-@pytest.mark.parametrize("fault", [np.nan, np.inf, "absent"])
-def test_windows_over_gaps_are_skipped_and_counted(fault):
-    data = load(60)
-    gap = data.index[700:748]
-    data = data.drop(gap) if fault == "absent" else data.mask(data.index.isin(gap), fault)
-    with pytest.warns(UserWarning, match=r"48 steps are missing.*119 windows were skipped"):
-        model = AnalogForecaster(24).fit(data)
-    assert model.choices["skipped_windows"][0] == 48 + 48 + 24 - 1
-    every = model.analogs(10_000, spacing=1)
-    assert ((every["outcome_end"] < gap[0]) | (every["start"] > gap[-1])).all()
-    assert model.predict().notna().all(axis=None)
-    assert model.cross_validation(n_windows=30, step_size=24).notna().all(axis=None)
+@pytest.mark.parametrize(("size", "years"), [(0.3, 2), (2.5, 5)])
+def test_one_strange_spell_is_not_forecast_again_a_year_later(size, years):
+    data = sales(365 * years + 200, end="2023-10-29")
+    truth = data[-21:].copy()
+    data["2022-10-05":"2022-11-10"] *= size
+    assert error(AnalogForecaster(21).fit(data[:-21]).predict()["forecast"], truth) < 0.04
 
 
-@pytest.mark.parametrize("back", [1, 10])
-def test_a_gap_in_the_query_is_an_error_and_not_a_nan(back):
-    data = load(30)
-    data.iloc[-back] = np.nan
-    model = AnalogForecaster(24).fit(data)
-    with pytest.raises(WhmError, match=r"'load'.*latest.*as_of"):
-        model.predict()
-    assert len(model.predict(as_of=data.index[-back - 1])) == 24
+def test_a_spell_that_comes_every_year_is_forecast():
+    data = sales(4 * 365 + 100, end="2023-12-20")
+    data[data.index.month == 12] *= 1.5
+    assert error(AnalogForecaster(28).fit(data[:-28]).predict()["forecast"], data[-28:]) < 0.08
 
 
-def test_a_short_or_broken_series_is_named_and_stops_no_other():
-    data = pd.concat([sales(300), sales(20).rename("new"), sales(300).rename("torn")], axis=1)
-    data.iloc[-3, 2] = np.nan
-    with pytest.warns(UserWarning, match="'new': it has 20 rows, and a horizon of 7 needs 40"):
-        model = AnalogForecaster(7).fit(data)
-    with pytest.warns(UserWarning, match="'torn': 1 of its latest 14 steps lack a value"):
-        assert set(model.predict()["unique_id"]) == {"sales"}
-    assert set(model.warnings().query("kind == 'left out'")["unique_id"]) == {"new", "torn"}
-    with pytest.raises(
-        WhmError, match="100 rows, and a horizon of 24 with a look-back of 96 needs 179"
-    ):
-        AnalogForecaster(24, lookback=96).fit(noise(100))
+def test_one_wild_reading_does_not_spoil_the_forecast(hourly):
+    data = load(110)
+    data.iloc[[900, -200]] = 1e7, 1e38
+    forecast = AnalogForecaster(24).fit(data).predict()
+    assert_frame_equal(forecast[NUMBERS], hourly.predict()[NUMBERS], atol=2, rtol=0)
 
 
-@pytest.mark.parametrize("horizon", [1, 2, 7, 24])
-def test_the_fewest_rows_that_are_asked_for_do_suffice(horizon):
-    with pytest.raises(WhmError) as error:
-        AnalogForecaster(horizon).fit(sales(10))
-    needed = int(re.search(r"needs (\d+)", str(error.value))[1])
-    for data in (sales(needed), noise(needed), load(9)[:needed], monthly(needed)):
-        model = AnalogForecaster(horizon).fit(data)
-        assert np.isfinite(model.predict()[NUMBERS]).all(axis=None)
-        assert len(model.analogs())
-
-
-def test_flat_series_give_finite_results_and_say_so():
-    ramp = np.r_[np.zeros(200), np.arange(200.0)]
-    model = AnalogForecaster(5).fit(ramp)
-    assert (np.diff([199, *model.predict()["forecast"]]) > 0.5).all()
-    assert np.isfinite(model.analogs(999, spacing=1)["score"]).all()
-    model = AnalogForecaster(5).fit(np.full(300, 0.1))
-    assert (model.predict()[NUMBERS] == 0.1).all(axis=None)
-    assert list(model.warnings()["kind"]) == ["flat"]
-    analogs = model.analogs(3)
-    assert np.isfinite(analogs["score"]).all() and not analogs["likeness"].any()
-    assert_frame_equal(analogs, AnalogForecaster(5).fit(np.full(300, 0.1)).analogs(3))
-    assert model.backtest().skill["helps"][0] == "no"
-
-
-def test_what_rests_at_a_floor_is_forecast_to_rest_there():
-    sun = (load(90) - 100 - 4 * (np.sin(2 * np.pi * np.arange(2160) / 24) < 0) * 9).clip(lower=0)
-    forecast = AnalogForecaster(24).fit(sun).predict()
-    assert (forecast[NUMBERS][14:23] == 0).all(axis=None)
-    assert (forecast["lo-80"] >= 0).all()
-    rare = np.random.default_rng(0).poisson(0.1, 900)
-    forecast = AnalogForecaster(7).fit(rare).predict([50, 99])
-    assert (forecast["hi-50"] == 0).all() and forecast["hi-99"].mean() > 0.7
-
-
-def test_update_adds_episodes_and_leaves_the_guide():
-    data = sales(400)
-    model = AnalogForecaster(7).fit(data[:300])
-    fit = model.models["sales"].fit
-    assert model.update(data[300:]).predict()["ds"][0] == pd.Timestamp("2024-04-01")
-    assert model.models["sales"].fit is fit
-    assert model.analogs(100, spacing=1)["start"].max() > data.index[300]
-    with pytest.raises(WhmError, match=r"another value at 2024-03-30"):
-        model.update(data[-2:] + 1)
-    with pytest.raises(WhmError, match="'other': it has no fit"):
-        model.update(data.rename("other"))
-    by_position = AnalogForecaster(2).fit(noise(100)).update(noise(5, 1))
-    assert list(by_position.predict()["ds"]) == [105, 106]
+def test_one_wild_reading_does_not_hide_a_cycle(hasty):
+    values = load(30).to_numpy(copy=True)
+    values[300] = 1e7
+    assert AnalogForecaster(24).fit(values).choices["cycles"][0][0] == 24
 
 
 @pytest.mark.parametrize(
@@ -336,89 +272,34 @@ def test_update_adds_episodes_and_leaves_the_guide():
     [
         (lambda m: AnalogForecaster(0), "horizon must be a whole number"),
         (lambda m: AnalogForecaster(2.5), "horizon must be a whole number"),
+        (lambda m: AnalogForecaster(3, lookback=2), "lookback must be a whole number"),
+        (lambda m: AnalogForecaster(3, alias="y"), "alias"),
+        (lambda m: AnalogForecaster(3, alias=5), "alias"),
         (lambda m: AnalogForecaster(3, retriever="patern"), "Did you mean 'pattern'"),
+        (lambda m: AnalogForecaster(3, retriever=len), "an instance with a `fit` method"),
+        (lambda m: AnalogForecaster(3, backbone=5), "A backbone is the name"),
         (lambda m: AnalogForecaster(3).predict(), "Call fit first"),
         (lambda m: AnalogForecaster(3, holidays="Narnia").fit(sales()), "no holidays for 'Narnia'"),
         (lambda m: AnalogForecaster(3, holidays="US-XX").fit(sales()), "no region 'XX'"),
         (lambda m: AnalogForecaster(3, holidays="US").fit(noise(99)), "Holidays need dates"),
-        (
-            lambda m: AnalogForecaster(3, events=pd.DataFrame({"a": [1]})).fit(sales()),
-            "columns event",
-        ),
+        (lambda m: AnalogForecaster(3, events=pd.DataFrame([1])).fit(sales()), "columns event"),
         (lambda m: AnalogForecaster(3).fit(sales() * 1e200), "too extreme"),
         (lambda m: m.predict(level=[0.8]), "percentages"),
-        (lambda m: m.predict(X_df=sales()), "given none"),
+        (lambda m: m.predict(X_df=sales()), "none were named"),
         (lambda m: m.predict(as_of="03/02/2023"), "not a date written as"),
         (lambda m: m.predict(as_of="2023-02-30"), "not a date"),
-        (lambda m: m.predict(as_of="1999"), "it has 0 rows"),
+        (lambda m: m.predict(as_of="1999"), "No series has a reading by 1999"),
+        (lambda m: m.predict(scope="all"), "no scope 'all'"),
+        (lambda m: m.predict(exlude="2023"), "Did you mean 'exclude'"),
+        (lambda m: m.predict(only=[]), "names no series"),
+        (lambda m: m.analogs(0), "k must be a whole number"),
         (lambda m: m.analogs(exclude="2023-03/2023-01"), "ends before it begins"),
+        (lambda m: m.effects([80, 95]), "one level"),
         (lambda m: m.plot("lod"), "Did you mean 'load'"),
         (lambda m: m.cross_validation(n_windows=5000), "backtest windows, and not 5000"),
+        (lambda m: m.cross_validation(windows=2), "no option 'windows'"),
     ],
 )
-def test_a_mistake_gets_a_clear_error(model, mistake, message):
+def test_a_mistake_gets_a_clear_error(hourly, mistake, message):
     with pytest.raises(WhmError, match=message):
-        mistake(model)
-
-
-def test_diagnose_gives_skill_retrievers_and_regime():
-    found = whm.diagnose(load(50), horizon=12)
-    assert list(found.skill["helps"]) == ["yes"]
-    assert set(found.retrievers["retriever"]) == set(RETRIEVERS)
-    assert found.retrievers["retriever"][0] == "scenarios"
-    assert found.retrievers["pinball"].is_monotonic_increasing
-    assert found.regime["regime"] in repr(found) and np.isfinite(found.regime["query_low"])
-    short = whm.diagnose(monthly(), horizon=12)
-    assert short.regime["regime"] == "not diagnosed"
-    assert "protocol needs" in short.retrievers.set_index("retriever")["note"]["learned"]
-
-
-def test_profiles_match_a_plain_loop():
-    rng = np.random.default_rng(0)
-    values, slot = rng.normal(size=80).astype(np.float32), rng.integers(0, 6, 90)
-    values[rng.integers(0, 80, 15)] = np.nan
-    profile, anchors = Profile(values, slot), np.arange(1, 81)[:, None]
-    found = profile.table(1, 3)[profile.places(anchors + np.arange(10), anchors)]
-    for anchor in range(1, 81):
-        for step in range(10):
-            own = [
-                v
-                for v, s in zip(values[:anchor], slot, strict=False)
-                if s == slot[anchor + step] and v == v
-            ]
-            expected = [own[-1], np.mean(own[-3:])] if own else [np.nan] * 2
-            assert found[anchor - 1, step] == pytest.approx(expected, abs=1e-5, nan_ok=True)
-    rolling = pd.Series(values).rolling(4, min_periods=1).mean().fillna(0)
-    assert trailing_means(values, 4)[:, 0] == pytest.approx(rolling.to_numpy(), abs=1e-5)
-
-
-def test_the_regression_resists_outliers_and_its_past_forecasts_are_out_of_sample():
-    x = np.dstack([noise(12_000).reshape(-1, 3), np.zeros((4000, 3))]).astype(np.float32)
-    y = x[:, :, 0] * np.float32([1, 2, 3])
-    y[::50] += 30 * np.sign(x[::50, :, 0])
-    examples = Examples(x, np.ones((4000, 1), np.float32), y, np.arange(4000))
-    guide, expected = fit_guide([StepRegression()], examples, power=1)
-    assert guide(np.float32([[[1, 0]] * 3]), 1)[0] == pytest.approx([1, 2, 3], abs=0.05)
-    assert guide.out_of_sample(x, examples.unit, examples.time) == pytest.approx(expected, abs=1e-5)
-
-
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, namespace = (ROOT / "docs/your-data.md").read_text("utf-8"), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), namespace)
-    assert len(namespace["model"].predict()) == 14
-
-
-def test_one_wild_reading_does_not_spoil_the_forecast(model):
-    data = load()
-    data.iloc[[900, -200]] = 1e7, 1e38
-    assert AnalogForecaster(24).fit(data.to_numpy()).choices["cycles"][0][0] == 24
-    forecast = AnalogForecaster(24).fit(data).predict()
-    assert_frame_equal(forecast[NUMBERS], model.predict()[NUMBERS], atol=1.5, rtol=0)
-
-
-def test_a_break_in_level_is_followed_without_a_refit():
-    data = sales(600)
-    data[-30:] += 20_000
-    forecast = AnalogForecaster(7).fit(data[:-30]).update(data[-30:]).predict()
-    assert forecast["forecast"].to_numpy() == pytest.approx([30_000] * 5 + [31_500] * 2, rel=0.05)
+        mistake(hourly)

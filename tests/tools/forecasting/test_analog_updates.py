@@ -1,17 +1,29 @@
-"""Later rows and covariates must be read as the first rows were, however few they are."""
+"""Updating and saving. Later rows are read as the first were, however few they are."""
 
+import copy
+import json
 import warnings
+import zipfile
 import zoneinfo
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from analog_data import heated, noise, sales
+from analog_data import heated, load, long, noise, sales, shops
+from commands import full_disk
 from pandas.testing import assert_frame_equal
 
 from whm_core import AnalogForecaster, WhmError, read_series
+from whm_core.retrieval import Pattern
+from whm_tools.forecasting.model import Model
+from whm_tools.forecasting.storage import FORMAT
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning"),
+    pytest.mark.usefixtures("hasty"),
+]
+STORED = Path(__file__).parents[2] / "stored"
 DAYS = pd.date_range("2023", periods=120)
 HOURS = pd.date_range("2023", periods=300, freq="h")
 
@@ -39,9 +51,8 @@ def test_one_steps_rows_continue_every_series_even_after_saving(layout, tmp_path
     table, last = LAYOUTS[layout]
     AnalogForecaster(3).fit(table[:-last]).save(tmp_path / "m.whm")
     model = AnalogForecaster.load(tmp_path / "m.whm").update(table[-last:])
-    for name, rows in read_series(table).groupby("unique_id"):
-        assert list(model.models[name].series.times) == list(rows["ds"])
-        np.testing.assert_array_equal(model.models[name].series.values, rows["y"])
+    expected = read_series(table)[["unique_id", "ds", "y"]]
+    assert_frame_equal(model.history(), expected, check_dtype=False)
 
 
 def test_one_stores_covariates_serve_no_other():
@@ -54,7 +65,7 @@ def test_one_stores_covariates_serve_no_other():
 def test_a_bad_cell_among_the_covariates_is_named():
     model = AnalogForecaster(1, covariates=["price"]).fit(stores(price=noise(360, 1)))
     planned = stores(price=["1.5", "tbd", "2"] * 120)[:3].assign(date=pd.Timestamp("2023-05-01"))
-    with pytest.warns(UserWarning, match="south.*tbd"):
+    with pytest.raises(WhmError, match="tbd"):
         model.predict(X_df=planned.drop(columns="sales"))
 
 
@@ -74,9 +85,9 @@ def test_an_update_tells_what_it_leaves_out():
     model = AnalogForecaster(3, covariates=["temp"]).fit(data[100:390])
     with pytest.raises(WhmError, match="another value"):
         model.update(data[380:].assign(temp=0.5))
-    with pytest.warns(UserWarning, match="begins after 100 of these rows"):
+    with pytest.warns(UserWarning, match="rows from before 'y' begins"):
         model.update(data[:391])
-    with pytest.warns(UserWarning, match="1 step is missing"):
+    with pytest.warns(UserWarning, match="1 missing"):
         model.update(data[392:394])
     with pytest.warns(UserWarning, match="rows with no time"):
         model.update(data[394:396].assign(ds=[data["ds"][394], None]))
@@ -87,17 +98,7 @@ def test_a_slice_of_a_frame_and_a_gap_give_no_needless_warning():
     with warnings.catch_warnings(record=True, action="always") as told:
         AnalogForecaster(3).fit(sales(300).rename_axis("date").reset_index()[100:])
         AnalogForecaster(3).fit(sales(300).drop(pd.Timestamp("2023-09-01")))
-    assert [str(one.message)[:17] for one in told] == ["Windows over gaps"]
-
-
-def test_a_backtest_as_of_a_time_reads_nothing_later():
-    data, how = sales(300), {"n_windows": 2, "refits": 1}
-    model = AnalogForecaster(3).fit(data)
-    expected = model.cross_validation(data[:"2024-01-31"], **how)
-    assert_frame_equal(model.cross_validation(as_of="2024-01-31", **how), expected)
-    assert_frame_equal(model.cross_validation(data, as_of="2024-01-31", **how), expected)
-    with pytest.raises(WhmError, match="no option 'windows'"):
-        model.cross_validation(windows=2)
+    assert [str(one.message)[:16] for one in told] == ["Gaps are skipped"]
 
 
 def test_options_that_are_objects_are_saved_as_text(tmp_path):
@@ -111,12 +112,137 @@ def test_a_thinned_frame_forgets_the_spacing_that_it_was_read_with():
     assert forecast["ds"].diff()[1] == pd.Timedelta(days=7)
 
 
-def test_with_no_episodes_outcomes_keep_their_columns():
-    model = AnalogForecaster(3).fit(sales(200))
-    assert list(model.outcomes(include="1990")) == list(model.outcomes(1))
+def test_update_adds_episodes_and_series_and_fits_nothing(three_shops, monkeypatch):
+    model, before = copy.copy(three_shops), three_shops.predict()
+    monkeypatch.delattr(Model, "fit")
+    more = long(a=sales(70, 7, end="2024-06-09"), aa=sales(21, 8, end="2024-06-09") / 100)
+    forecast = model.update(more).predict(only=["a", "aa"])
+    assert list(forecast["ds"]) == 2 * list(pd.date_range("2024-06-10", periods=7))
+    week = np.array([10_000] * 5 + [11_500] * 2)
+    assert forecast["forecast"].to_numpy() == pytest.approx(np.r_[week, week / 100], rel=0.04)
+    assert model.analogs(500, spacing=1)["start"].max() > pd.Timestamp("2024-04-01")
+    with pytest.raises(WhmError, match="another value at 2024-06-08"):
+        model.update(more[-2:].assign(y=1))
+    assert_frame_equal(model.predict(only=["a", "aa"]), forecast)
+    assert_frame_equal(three_shops.predict(), before)
 
 
-def test_events_are_read_as_a_spreadsheet_saves_them(tmp_path):
-    (tmp_path / "events.csv").write_bytes("Event;DS\r\nFête;2024-01-05\r\n".encode("cp1252"))
-    model = AnalogForecaster(3, events=tmp_path / "events.csv").fit(sales(200))
-    assert list(model.models["sales"].events) == ["Fête"]
+def test_many_small_updates_give_what_one_does(three_shops):
+    more = long(**{name: sales(9, 5, end="2024-04-09") for name in "ab"})
+    often = copy.copy(three_shops)
+    for _, rows in more.groupby("ds"):
+        often.update(rows).predict()
+    assert_frame_equal(often.predict(), copy.copy(three_shops).update(more).predict())
+
+
+def test_a_gap_that_is_filled_later_is_used(tmp_path):
+    data = sales(100)
+    model = AnalogForecaster(3).fit(data.mask(np.arange(100) == 90))
+    before = model.predict()
+    model.update(data).save(tmp_path / "m.whm")
+    assert not model.predict().equals(before)
+    assert_frame_equal(model.predict(), AnalogForecaster.load(tmp_path / "m.whm").predict())
+
+
+def test_a_series_that_comes_later_shares_the_effects():
+    data = shops(150).assign(deal=lambda d: 1.0 * (noise(len(d)) > 0.5))
+    data["y"] *= 1 + 0.3 * data["deal"]
+    model = AnalogForecaster(1, covariates=["deal"]).fit(data.query("unique_id != 'c'"))
+    model.update(data.query("unique_id == 'c'")[-20:])
+    plan = pd.DataFrame({"ds": [pd.Timestamp("2024-04-01")], "deal": 1.0})
+    assert model.predict(X_df=plan, only="c")["forecast"][0] == pytest.approx(39_000, rel=0.05)
+
+
+def test_a_break_in_level_is_followed_without_a_refit(weekly_cycle):
+    later = sales(28, 3, end="2024-04-28") + 20_000
+    forecast = copy.copy(weekly_cycle).update(later).predict()
+    assert forecast["forecast"].to_numpy() == pytest.approx([30_000] * 5 + [31_500] * 2, rel=0.07)
+
+
+def test_rows_with_no_times_follow_on():
+    model = AnalogForecaster(2).fit(noise(100)).update(noise(5, 1))
+    assert list(model.predict()["ds"]) == [105, 106]
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        (load(15, tz="America/New_York"), {"holidays": "US", "events": {"fair": "2023-01-10"}}),
+        (load(15, tz="UTC+05:30"), {"retriever": "learned", "alias": "Mine"}),
+        (noise(200), {"lookback": 9, "allow_negative": True}),
+        ([3, 5, 4], {}),
+        (
+            heated().assign(y=lambda d: d["y"].mask(d.index >= 394), array=["a", "b"] * 200),
+            {"covariates": ["temp", "array"]},
+        ),
+    ],
+)
+def test_a_saved_model_gives_the_same_answers(data, settings, tmp_path):
+    model = AnalogForecaster(6, **settings).fit(data)
+    model.save(tmp_path / "m.whm")
+    loaded = AnalogForecaster.load(tmp_path / "m.whm")
+    for question in ("predict", "analogs", "effects", "warnings"):
+        assert getattr(loaded, question)().to_csv() == getattr(model, question)().to_csv()
+    assert loaded.fit(data).predict().to_csv() == model.predict().to_csv()
+    with np.load(tmp_path / "m.whm", allow_pickle=False) as stored:
+        assert all(stored[name].dtype.kind != "O" for name in stored)
+
+
+def test_a_users_retriever_must_be_given_again(tmp_path):
+    model = AnalogForecaster(3, retriever=Pattern()).fit(sales(100))
+    model.save(path := tmp_path / "m.whm")
+    with pytest.raises(WhmError, match="Pass it to load as retriever="):
+        AnalogForecaster.load(path)
+    assert_frame_equal(AnalogForecaster.load(path, retriever=Pattern()).predict(), model.predict())
+
+
+def test_a_model_stored_in_format_1_opens_with_its_series_and_settings():
+    """Both files were written together by the release that made the format. Do not remake them."""
+    model = AnalogForecaster.load(STORED / "format_1.whm")
+    expected, forecast = pd.read_csv(STORED / "format_1.csv"), model.predict().astype({"ds": str})
+    assert_frame_equal(forecast[["unique_id", "ds"]], expected[["unique_id", "ds"]])
+    assert forecast["forecast"].to_numpy() == pytest.approx(expected["forecast"], abs=3)
+    assert {"covariate", "holiday", "event"} <= set(model.effects()["kind"])
+
+
+def test_a_failed_save_keeps_the_earlier_file(three_shops, tmp_path):
+    (path := tmp_path / "m.whm").write_bytes(b"earlier")
+    with full_disk(2000), pytest.raises(OSError):
+        three_shops.save(path)
+    with pytest.raises(WhmError, match="a folder that exists"):
+        three_shops.save(tmp_path / "absent" / "m.whm")
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"m.whm": b"earlier"}
+
+
+def test_a_file_that_is_not_a_whole_model_is_refused(tmp_path):
+    whole, path = (STORED / "format_1.whm").read_bytes(), tmp_path / "m.whm"
+    np.save(tmp_path / "array.npy", [1])
+    zipfile.ZipFile(tmp_path / "empty.zip", "w").close()
+    others = [(tmp_path / name).read_bytes() for name in ("array.npy", "empty.zip")]
+    for content in (b"", b"ds,y", whole[: len(whole) // 2], *others):
+        path.write_bytes(content)
+        with pytest.raises(WhmError, match="damaged, or is not a model"):
+            AnalogForecaster.load(path)
+    manifest = json.dumps({"format": FORMAT + 1}).encode()
+    np.savez(tmp_path / "new.npz", manifest=np.frombuffer(manifest, np.uint8))
+    with pytest.raises(WhmError, match=f"newer release, in format {FORMAT + 1}"):
+        AnalogForecaster.load(tmp_path / "new.npz")
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
+    model = AnalogForecaster(2).fit(sales(60))
+    model.save(path := tmp_path / "m.whm")
+    whole, refused = path.read_bytes(), 0
+    with zipfile.ZipFile(path) as archive:  # most bytes are weights, so aim at the headers too
+        starts = [entry.header_offset for entry in archive.infolist()]
+    rng = np.random.default_rng(0)
+    headers = rng.choice(starts, 60) + rng.integers(0, 160, 60)
+    for at in (*headers, *rng.integers(0, len(whole), 20), *rng.integers(-1500, 0, 20)):
+        damaged = bytearray(whole)
+        damaged[at] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            assert_frame_equal(AnalogForecaster.load(path).predict(), model.predict())
+        except WhmError:
+            refused += 1
+    assert refused > 40
