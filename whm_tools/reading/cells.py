@@ -15,11 +15,14 @@ from whm_core.errors import WhmError, option
 from whm_tools.reading.calendars import absent_are_zeros
 from whm_tools.reading.options import Findings, ReadOptions
 
+Columns = dict[str, np.ndarray]
+Kinds = dict[str, str]  # by column, as `kind_of_column` gives them
 _CURRENCY = r"(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf|jpy"
+_SIGNS = rf"(?:[-+−( ]|{_CURRENCY})*"
 _DASH = rf"(?:{_CURRENCY})? *[-–—] *(?:{_CURRENCY})?"
 _MISSING = re.compile(
     rf"^(?:{_DASH}|--|\.*|\?|n/?a|n\.a\.|na[nt]|null|none|<na>|\\n|missing|[-+]?inf(?:inity)?|∞"
-    r"|#(?:n/?a|nv|div/0!|value!|ref!|num!|name\?|null!)|: ?[a-z]{0,3}|[\[(][a-z]{1,2}[\])])$"
+    r"|#(?:n/?a|nv|div/0!|value!|ref!|num!|name\?|null!)|: ?[a-z]{0,3}|:? ?[\[(][a-z]{1,2}[\])])$"
 )
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _FOOTNOTE = r" [bcdefinprsuz]{1,3}| ?(?:[\[(][a-z]{1,2}[\])]|[*†]+)|[epr]"  # a statistics office's
@@ -49,25 +52,23 @@ _KINDS = {
         r"|[12]\d{3}(?:[-/年]|[- ]?[mqwhs])\d\d?月?|\d\d?[-/][12]\d{3}|\d{8}[t ]\d.*"
         r"|(?:[qh][1-4]|[1-4]q)[-/ ']*\d\d(?:\d\d)?(?<!^q\d\d\d)(?<!^h\d\d\d)|\d\dq[1-4]"
     ),
-    "number": re.compile(
-        rf"(?:[-+−(\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}(?:[ms][23])?"
-    ),
+    "number": re.compile(rf"{_SIGNS}[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[^\d:]{{0,10}}(?:[ms][23])?"),
 }
 _PARTS = (
-    rf"^(?P<before>(?:[-+( ]|{_CURRENCY})*)(?P<digits>[.,]?\d(?:[.,]?\d|[ '’]\d{{3}})*\.?"
+    rf"^(?P<before>{_SIGNS})(?P<digits>[.,]?\d(?:[.,]?\d|[ '’]\d{{3}})*\.?"
     rf"(?:e[-+]?\d+)?)(?: ?(?P<money>{_CURRENCY})|(?P<note>{_FOOTNOTE})"
     r"| ?(?P<unit>[^-()\d ][^-()\d]*[23]?))?(?P<after>[-)]?)$"
 )
 _CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _DTYPES = {"M": "date", "b": "flag"} | dict.fromkeys("iufm", "number")
 _OTHER = {".": ",", ",": "."}
-_TOTAL = r"\b((sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean)\b|合计|合計|итого"
-TOTAL = re.compile(_TOTAL, re.I)
+_TOTALS = r"(sub|grand)?tota+l[se]?|sum|summe|somme|gesamt\w*|average|mean"
+TOTAL = re.compile(rf"\b({_TOTALS})\b|合计|合計|итого", re.I)
 ID_NAME = re.compile(
-    r"(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
-    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?",
-    re.I,
+    r"(?i)(.*[\W_])?(id|code|key|name|nbr)|(series|ticker|symbol|store|shop|item|sku|product|station"
+    r"|sensor|meter|device|site|region|country|city|zone|dept|variable)[\W_]?(id|no|number)?"
 )
+FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # how text begins that a spreadsheet would run
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+(\.\d+)?")
 TIME_NAMES = ("ds", "date", "datetime", "datum", "fecha", "timestamp", "time", "zeit", "period")
 STEP_NAMES = ("step", "timestep", "timeidx", "t", "year", "quarter", "month", "week", "day", "hour")
@@ -84,11 +85,12 @@ def text(cell: object) -> str:
 
 
 def texts(column: pd.Series) -> pa.Array:
-    if column.dtype == object or not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
+    if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype):
         codes, distinct = pd.factorize(column)
         spelt = [cell if isinstance(cell, str) else text(cell) for cell in distinct]
         return pa.array(spelt, pa.string()).take(pa.array(codes, mask=codes < 0))
-    return pa.chunked_array(column).cast(pa.string()).combine_chunks()
+    words = pa.array(column.array).cast(pa.string())
+    return words.combine_chunks() if isinstance(words, pa.ChunkedArray) else words
 
 
 def in_words(cells: Iterable[object]) -> str:
@@ -114,8 +116,7 @@ def kind_of_cell(cell: object) -> str:
 
 
 def commonest_kind(cells: Iterable[object]) -> str:
-    kinds = Counter(map(kind_of_cell, cells))
-    del kinds["blank"]
+    kinds = Counter(kind for kind in map(kind_of_cell, cells) if kind != "blank")
     return max(sorted(kinds), key=kinds.__getitem__, default="blank")
 
 
@@ -147,23 +148,20 @@ def numbers_in(column: pd.Series) -> np.ndarray:
 
 def read_numbers(
     columns: dict[str, pd.Series], options: ReadOptions, assumed: str | None, found: Findings
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+) -> tuple[Columns, Columns]:
     """Each column's values, which are NaN where missing, and the rows that hold no number.
 
     A column's own cells settle its decimal mark, or else the other columns or earlier rows do.
     """
-    written = {
-        name: _Written(column, options.na_values)
-        for name, column in columns.items()
-        if column.dtype.kind not in "iufb"
-    }
+    spelt = [name for name, column in columns.items() if column.dtype.kind not in "iufb"]
+    written = {name: _Written(columns[name], options.na_values) for name in spelt}
     marks = {name: options.decimal or one.shown_mark() for name, one in written.items()}
     if len(shown := set(filter(None, marks.values()))) == 1:
         found.conventions.decimal = min(shown)
     stand_ins = numbers_in(pd.Series(options.na_values)) if options.na_values else ()
     read, unreadable = {}, {}
     for name, column in columns.items():
-        percent = None
+        percent = np.zeros(1, bool)
         if one := written.get(name):
             mark = marks[name] or found.conventions.decimal or assumed or one.only_mark(found)
             (values, unreadable[name]), percent = one.values(mark), one.percent
@@ -182,14 +180,12 @@ def read_numbers(
     return read, {name: rows for name, rows in unreadable.items() if len(rows)}
 
 
-def _in_percent(
-    name: str, values: np.ndarray, percent: np.ndarray | None, found: Findings
-) -> np.ndarray:
+def _in_percent(name: str, values: np.ndarray, percent: np.ndarray, found: Findings) -> np.ndarray:
     """Beside 12%, here or in earlier rows, a bare 0.12 or 12 is the same."""
     sizes = found.conventions.percents
-    if percent is None and name not in sizes:
+    if name not in sizes and not percent.any():
         return values
-    percent, nonzero = np.zeros(len(values), bool) if percent is None else percent, abs(values) > 0
+    nonzero = np.abs(values) > 0
     if (percent & nonzero).any():
         sizes[name] = float(np.median(np.abs(values[percent & nonzero])))
     bare = np.abs(values[nonzero & ~percent])
@@ -230,7 +226,8 @@ class _Written:
         cells = texts(column)
         odd = pc.invert(pc.match_substring_regex(cells, r"^-?\d[\d.,]*$")).fill_null(False)
         odd = pc.or_(odd, pc.is_in(cells, pa.array(na_values, pa.string())))
-        self.odd = pc.utf8_lower(pc.utf8_normalize(cells.filter(odd), "NFKC"))
+        starred = pc.replace_substring_regex(cells.filter(odd), r"(\d ?)[¹²³⁴-⁹]+[)⁾]?$", r"\1*")
+        self.odd = pc.utf8_lower(pc.utf8_normalize(starred, "NFKC"))
         words = pc.utf8_trim(self.odd, ' \t"\0\x1a')
         named = pc.is_in(words, pa.array([value.lower() for value in na_values], pa.string()))
         dashes = pc.and_not(_match(words, f"^{_DASH}$"), named)
@@ -254,8 +251,8 @@ class _Written:
         self.digits, self.noted = pc.replace_with_mask(cells, odd, digits), noted.true_count > 0
         minus = pc.or_(_match(before, "[-(]"), _match(after, "-"))
         marked = np.zeros((3, len(cells)), bool)
-        marked[:, np.asarray(odd)] = minus, dashes, has_it
-        self.minus, self.dashes, self.percent = *marked[:2], marked[2] if usual == "%" else None
+        marked[:, np.asarray(odd)] = minus, dashes, pc.and_(has_it, usual == "%")
+        self.minus, self.dashes, self.percent = marked
 
     def shown_mark(self) -> str | None:
         """The mark that more cells need, as 1.5 needs a point and 1.234 does not."""
@@ -268,8 +265,7 @@ class _Written:
 
     def only_mark(self, found: Findings) -> str:
         """For a column whose every mark is followed by three digits."""
-        doubtful = self.digits.filter(_match(self.digits, r"^[-+]?\d+[.,]\d{3}$"))
-        if not len(doubtful):
+        if not len(doubtful := self.digits.filter(_match(self.digits, r"^[-+]?\d+[.,]\d{3}$"))):
             return "."
         mark = doubtful[0].as_py()[-4]
         # A writer of decimals that shortens 987.000 to 987 would shorten 1.230 too.
@@ -290,14 +286,14 @@ class _Written:
 
     def dash_is_zero(self, values: np.ndarray, stated: str | None, found: Findings) -> bool:
         """An accounting format writes zero as a padded dash. Elsewhere a dash is mostly a gap."""
-        if rule := stated or found.conventions.dash:
+        if (rule := stated or found.conventions.dash) or (values == 0).any():
             return rule == "zero"
         money = _match(self.odd, rf"({_CURRENCY}) *[-–—] *$|^ *[-–—] *({_CURRENCY})").true_count
-        zero = not (values == 0).any() and (money or absent_are_zeros(values, self.dashes))
-        if not zero and not (values == 0).any() and _match(self.odd, "^ *[-–—]  +$").true_count:
+        zero = money or absent_are_zeros(values, self.dashes)
+        if zero is None or (not zero and _match(self.odd, "^ *[-–—]  +$|^ +[-–—] +$").true_count):
             raise WhmError(
-                f"Column {self.name!r} has padded dashes, which an accounting format writes for "
-                f"zero. Set {option('dash', 'zero')}, or {option('dash', 'gap')} if they are gaps."
+                f"Column {self.name!r} has dashes, which an accounting format writes for zero. "
+                f"Set {option('dash', 'zero')}, or {option('dash', 'gap')} if they are gaps."
             )
         if zero:
             found.conventions.dash = "zero"
