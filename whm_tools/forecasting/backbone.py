@@ -19,10 +19,10 @@ from whm_core.guidance.chronos import load_chronos
 from whm_core.training import seeded
 from whm_tools.forecasting.memory import LEVELS, MEDIAN, Forecast, interpolation
 from whm_tools.forecasting.timeline import SHORTEST_PAST, Timeline
+from whm_tools.forecasting.verdict import DECILES
 
 CONTEXT = 2048  # the latest rows that a Chronos or statsforecast model is given
 _TRIALS = 32  # earlier forecasts by which the fusion is chosen
-_DECILES = np.arange(1, 10) / 10
 _IN_CODE = re.compile(r"(.+):([A-Za-z_]\w*)")
 
 
@@ -45,6 +45,7 @@ class Fusion:
     @classmethod
     def fit(cls, own: Forecast, theirs: np.ndarray, truth: np.ndarray) -> Self:
         """The likeliest, given the quantile loss and a prior that an even mix is hard to beat."""
+        truth = np.where(np.isnan(theirs[..., MEDIAN]), np.nan, truth)
         size = own.quantiles[..., -5] - own.quantiles[..., 4] + np.abs(truth - own.guide)
         size = np.nan_to_num(size).mean(axis=1)[:, None, None] + 1e-300
         evidence = np.sqrt(np.count_nonzero(~np.isnan(truth), axis=1)).clip(0, 2).sum()
@@ -52,8 +53,8 @@ class Fusion:
             return cls()
 
         def cost(fusion: Self) -> float:
-            miss = (truth[..., None] - fusion(own, theirs).at(_DECILES)) / size
-            loss = np.nanmean(np.maximum(_DECILES * miss, (_DECILES - 1) * miss))
+            miss = (truth[..., None] - fusion(own, theirs).at(DECILES)) / size
+            loss = np.nanmean(np.maximum(DECILES * miss, (DECILES - 1) * miss))
             prior = ((fusion.weight - 0.5) / 0.2) ** 2 + min((np.log(fusion.spread) / 0.1) ** 2, 25)
             return evidence * np.log(loss + 1e-9) + prior / 2
 
@@ -61,9 +62,12 @@ class Fusion:
         return min(itertools.starmap(cls, itertools.product(np.arange(11) / 10, spreads)), key=cost)
 
     def __call__(self, own: Forecast, theirs: np.ndarray) -> Forecast:
+        """Where the backbone failed, the episodes stand alone."""
+
         def fused(quantiles: np.ndarray) -> np.ndarray:
             mean = (1 - self.weight) * quantiles + self.weight * theirs
-            return mean[..., MEDIAN, None] + self.spread * (mean - mean[..., MEDIAN, None])
+            mean = mean[..., MEDIAN, None] + self.spread * (mean - mean[..., MEDIAN, None])
+            return np.where(np.isnan(theirs), quantiles, mean)
 
         return replace(
             own,
@@ -78,21 +82,17 @@ def is_model_name(backbone: Any) -> bool:
 
 
 def resolved(backbone: Any) -> Any:
-    """ "file.py:name" and "module:name" give what they name. Any other text names a Chronos model."""
+    """What "file.py:name" or "module:name" names. Any other text names a Chronos model."""
     if isinstance(backbone, str) and (named := _IN_CODE.fullmatch(backbone)):
         try:
-            in_file = named[1].endswith(".py")
-            backbone = (
-                runpy.run_path(named[1])[named[2]] if in_file else pkgutil.resolve_name(backbone)
-            )
+            if named[1].endswith(".py"):
+                backbone = runpy.run_path(named[1])[named[2]]
+            else:
+                backbone = pkgutil.resolve_name(backbone)
         except Exception as error:  # the user's code may raise anything
             raise WhmError(f"The backbone {backbone} could not be loaded: {error!r}.") from error
-    if not (
-        backbone is None
-        or is_model_name(backbone)
-        or callable(backbone)
-        or hasattr(backbone, "forecast")
-    ):
+    forecasts = is_model_name(backbone) or callable(backbone) or hasattr(backbone, "forecast")
+    if not (backbone is None or forecasts):
         raise WhmError(
             "A backbone is the name of a Chronos model, a statsforecast model, or a function from "
             f"past rows to a forecast, and not a {type(backbone).__name__}."
@@ -102,47 +102,55 @@ def resolved(backbone: Any) -> Any:
 
 def backbone_quantiles(
     backbone: Any, frames: Iterable[pd.DataFrame], cycles: np.ndarray, own: Forecast
-) -> np.ndarray:
-    """(queries, steps, LEVELS). Each frame has a query's past rows, and then its horizon's.
+) -> tuple[np.ndarray, list[WhmError]]:
+    """(queries, steps, LEVELS), NaN where it failed, and those failures.
 
-    A backbone that gives only a point forecast borrows the spread of the episodes.
+    Each frame has a query's past rows, and then its horizon's. A backbone that gives only a point
+    forecast borrows the spread of the episodes.
     """
-    horizon = own.guide.shape[1]
+    horizon, failures = own.guide.shape[1], []
     if is_model_name(backbone):
-        return np.concatenate(list(_chronos(backbone, iter(frames), horizon)))
-    points = []
-    for frame, cycle in zip(frames, cycles, strict=True):
-        past, future = frame.iloc[:-horizon], frame.iloc[-horizon:].drop(columns="y")
-        where = f"for series {frame['unique_id'].iloc[0]} from {future['ds'].iloc[0]}"
+        return np.concatenate(list(_chronos(backbone, iter(frames), horizon))), []
+    points = np.full(own.guide.shape, np.nan)
+    for point, frame, cycle in zip(points, frames, cycles.tolist(), strict=True):
         try:
-            said = _point_forecast(backbone, past, future, int(cycle))
-            said = np.asarray(said["forecast"] if isinstance(said, pd.DataFrame) else said, float)
-        except Exception as error:  # the user's code may raise anything
-            raise WhmError(f"The backbone failed {where}: {error!r}.") from error
-        if said.size != horizon or not np.isfinite(said).all():
-            raise WhmError(
-                f"The backbone must give {horizon} finite numbers, and {where} it gave "
-                f"{said.size}, of which {np.isfinite(said).sum()} are finite."
-            )
-        points.append(said.ravel())
-    return np.array(points)[..., None] + own.quantiles - own.quantiles[..., MEDIAN, None]
+            point[:] = _point_forecast(backbone, frame, horizon, cycle)
+        except WhmError as failure:
+            failures.append(failure)
+    return points[..., None] + (own.quantiles - own.quantiles[..., MEDIAN, None]), failures
 
 
-def _point_forecast(backbone: Any, past: pd.DataFrame, future: pd.DataFrame, cycle: int) -> Any:
+def _point_forecast(backbone: Any, frame: pd.DataFrame, horizon: int, cycle: int) -> np.ndarray:
+    """Few forecasters take gaps, so those are bridged by straight lines within the past."""
+    past, future = frame.iloc[:-horizon], frame.iloc[-horizon:].drop(columns="y")
+    where = f"for series '{frame['unique_id'].iloc[0]}' from {future['ds'].iloc[0]}"
+    try:
+        said = _called(backbone, past.assign(y=past["y"].interpolate()), future, cycle)
+        said = np.asarray(said["forecast"] if isinstance(said, pd.DataFrame) else said, float)
+    except Exception as error:  # the user's code may raise anything
+        raise WhmError(f"The backbone failed {where}: {error!r}.") from error
+    if said.size != horizon or not np.isfinite(said).all():
+        raise WhmError(
+            f"The backbone failed {where}: it must give {horizon} finite numbers, and it gave "
+            f"{said.size}, of which {np.isfinite(said).sum()} are finite."
+        )
+    return said.ravel()
+
+
+def _called(backbone: Any, past: pd.DataFrame, future: pd.DataFrame, cycle: int) -> Any:
     if not hasattr(backbone, "forecast"):
         wants_future = "future" in inspect.signature(backbone).parameters
         return backbone(past, future=future) if wants_future else backbone(past)
     if isinstance(backbone, type):
         seasonal = "season_length" in inspect.signature(backbone).parameters
         backbone = backbone(season_length=cycle) if seasonal else backbone()
-    values = past["y"].interpolate().to_numpy(copy=True)[-CONTEXT:]
-    return backbone.forecast(y=values, h=len(future))["mean"]
+    return backbone.forecast(y=past["y"].to_numpy(copy=True)[-CONTEXT:], h=len(future))["mean"]
 
 
 def _chronos(name: str, frames: Iterator[pd.DataFrame], horizon: int) -> Iterator[np.ndarray]:
     pipeline = load_chronos(name)
     # Asked for a level beyond those that it was trained on, a model repeats its outermost.
-    trained = getattr(pipeline, "quantiles", _DECILES)
+    trained = getattr(pipeline, "quantiles", DECILES)
     levels = LEVELS[(min(trained) - 1e-6 < LEVELS) & (max(trained) + 1e-6 > LEVELS)].round(6)
     takes_covariates = type(pipeline).__name__ not in ("ChronosPipeline", "ChronosBoltPipeline")
 
@@ -151,9 +159,9 @@ def _chronos(name: str, frames: Iterator[pd.DataFrame], horizon: int) -> Iterato
         target = torch.tensor(frame["y"].to_numpy()[:-horizon], dtype=torch.float32)
         if not takes_covariates or frame.shape[1] == 3:
             return target
-        known = {name: frame[name].to_numpy(copy=True) for name in frame.columns[3:]}
         known = {
-            name: one if one.dtype.kind == "f" else one.astype(str) for name, one in known.items()
+            name: np.array(column, float if column.dtype.kind == "f" else str)
+            for name, column in frame.iloc[:, 3:].items()
         }
         return {
             "target": target,

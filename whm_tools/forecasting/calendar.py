@@ -86,9 +86,8 @@ def _by_name(events: Any, like: pd.Index) -> Mapping[str, Any]:
             "A table of events needs the columns event and ds, and may have end. It has "
             f"{', '.join(map(str, table))}."
         )
-    ends = pd.concat([table["ds"], table.get("end", table["ds"]).fillna(table["ds"])]).astype(
-        object
-    )
+    last = table.get("end", table["ds"]).fillna(table["ds"])
+    ends = pd.concat([table["ds"], last]).astype(object)
     if from_file and isinstance(like, pd.DatetimeIndex):  # a spreadsheet rewrites dates its own way
         odd = np.array([not _ISO.fullmatch(str(cell)) for cell in ends], bool)
         if odd.any():
@@ -118,7 +117,7 @@ def moment(value: Any, like: pd.Index) -> Any:
 
 
 def spans(given: Any, like: pd.Index) -> tuple[tuple[int, int], ...]:
-    """The first and last tick of "2024", "2024-03-05", "2024-03/2024-06", a pair, or a list of such."""
+    """The first and last tick of "2024", "2024-03-05", "2024-03/2024-06" or a pair, or of each."""
     several = isinstance(given, Iterable) and not isinstance(given, str | tuple)
     found = []
     for one in given if several else [] if given is None else [given]:

@@ -1,4 +1,4 @@
-"""The episodes that are listed for each query: the heaviest that lie apart, and why each is there."""
+"""The episodes that are listed for each query: the heaviest that lie apart, with the reasons."""
 
 import math
 import warnings
@@ -13,7 +13,7 @@ from whm_core.retrieval import pattern_keys
 from whm_tools.forecasting.fitted import Present
 from whm_tools.forecasting.memory import Weighed
 from whm_tools.forecasting.timeline import Timeline
-from whm_tools.reading.clock import DAY, WEEK
+from whm_tools.reading.clock import DAY, WEEK, YEAR
 
 _COVARIATES_TOLD = 4
 
@@ -44,16 +44,8 @@ class Episodes:
             windows, anchor = one.pool.windows[column], one.queries.anchor[query]
             rank = 1 + np.arange(len(query)) - query.searchsorted(query)
             expected = present.memory.in_units(windows.centre, windows)
-            parts.append(
-                (
-                    anchor,
-                    rank,
-                    windows.anchor,
-                    one.shares[query, column],
-                    one.rests_on[query],
-                    expected,
-                )
-            )
+            weight, rests_on = one.shares[query, column], one.rests_on[query]
+            parts.append((anchor, rank, windows.anchor, weight, rests_on, expected))
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return cls(present, *(column[order] for column in columns))
@@ -75,25 +67,15 @@ class Episodes:
 
     def analogs(self) -> pd.DataFrame:
         present, timeline = self.present, self.present.timeline
-        back = np.arange(timeline.traits.lookback, 0, -1)
-        rows = [
-            at[:, None] - np.minimum(back, timeline.age(at)[:, None])
-            for at in (self.anchor, self.query)
-        ]
         future = timeline.future(self.anchor)
-        with warnings.catch_warnings(action="ignore"):  # a past may be all gaps
-            then, now = (np.nanmean(present.readings[past], axis=1) for past in rows)
-            shapes = [timeline.values[past] for past in rows]
-            shapes = [
-                pattern_keys(np.nan_to_num(s - np.nanmean(s, axis=1, keepdims=True)))
-                for s in shapes
-            ]
+        start = self.anchor - np.minimum(timeline.age(self.anchor), timeline.traits.lookback)
+        (then, shape), (now, todays_shape) = self._pasts(self.anchor), self._pasts(self.query)
         table = pd.DataFrame(
             {
                 "unique_id": present.ids(timeline.series[self.query]),
                 "rank": self.rank,
                 "analog_id": present.ids(timeline.series[self.anchor]),
-                "start": present.times(rows[0][:, 0]),
+                "start": present.times(start),
                 "end": present.times(self.anchor - 1),
                 "score": (self.weight * self.rests_on).astype(float),
                 "weight": self.weight.astype(float),
@@ -102,7 +84,7 @@ class Episodes:
                 "outcome_end": present.times(future[:, -1]),
                 "day_type": _day_types(timeline, self.anchor),
                 "level_gap": then - now,
-                "likeness": np.einsum("er,er->e", *shapes, dtype=float).clip(-1, 1),
+                "likeness": np.einsum("er,er->e", shape, todays_shape, dtype=float).clip(-1, 1),
                 "expected": self.expected.mean(axis=1),
                 "happened": np.nanmean(present.readings[future], axis=1),
                 "peak": np.nanmax(present.readings[future], axis=1),
@@ -110,71 +92,60 @@ class Episodes:
         )
         return table.assign(why=pd.array(self._reasons(table), str))
 
+    def _pasts(self, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's mean, and its shape, in which a gap counts for nothing."""
+        timeline = self.present.timeline
+        past = timeline.past(anchors, timeline.values)
+        with warnings.catch_warnings(action="ignore"):  # a past may be all gaps
+            level = np.nanmean(past, axis=1)
+        shape = pattern_keys(np.nan_to_num(past - level[:, None]))
+        return timeline.in_units(level, anchors), shape
+
     def _reasons(self, table: pd.DataFrame) -> list[str]:
         present, timeline = self.present, self.present.timeline
         source, asking = timeline.series[self.anchor], timeline.series[self.query]
-        scales, today = (
-            3 * timeline.traits.scale[timeline.number[source]],
-            _day_types(timeline, self.query),
-        )
+        scales = 3 * timeline.traits.scale[timeline.number[source]]
+        today = _day_types(timeline, self.query)
         then, now = self._covariates(self.anchor), self._covariates(self.query)
-        young = timeline.age(self.query) < 2 * timeline.traits.lookback
-        ages = timeline.age(self.anchor), timeline.age(self.query)
+        age, age_now = timeline.age(self.anchor), timeline.age(self.query)
         reasons = []
         for at, row in enumerate(table.itertuples()):
-            why, scale, kind = [], scales[at], str(row.day_type)
-            if kind:
+            why, scale = [], scales[at]
+            if kind := str(row.day_type):
                 since = ", as now" if kind == today[at] else f" (now: {today[at] or 'no event'})"
                 why.append(kind[0].upper() + kind[1:] + since)
             if source[at] != asking[at]:
                 why.append(f"From {present.names[source[at]]}")
-                why[-1] += f", {ages[0][at]} steps after it began (now: {ages[1][at]})" * bool(
-                    young[at]
-                )
+                if age_now[at] < 2 * timeline.traits.lookback:
+                    why[-1] += f", {age[at]} steps after it began (now: {age_now[at]})"
             elif not np.isnan(row.level_gap):
                 why.append(f"Level {number(row.level_gap, scale, signed=True)} against now")
             why.append(f"Likeness of shape {number(row.likeness, 1)}")
             why += [f"{name} {then[name][at]} (now: {now[name][at]})" for name in then]
-            why.append(
-                f"Expected a mean of {number(row.expected, scale)}, and {number(row.happened, scale)} followed"
-            )
+            expected, happened = number(row.expected, scale), number(row.happened, scale)
+            why.append(f"Expected a mean of {expected}, and {happened} followed")
             reasons.append(". ".join(why) + ".")
         return reasons
 
     def _covariates(self, anchors: np.ndarray) -> dict[str, list[str]]:
-        """The strongest few over each window's future: a number's range, or the commonest word."""
-        timeline, panel, effects = (
-            self.present.timeline,
-            self.present.fitted.panel,
-            self.present.memory.model.effects,
-        )
-        told, owner = {}, timeline.number[timeline.series[anchors]]
+        """The strongest few over each window's future: a number's range, or the words."""
+        timeline, panel = self.present.timeline, self.present.fitted.panel
+        effects, told = self.present.memory.model.effects, {}
         for column in list(dict.fromkeys(effects.terms[effects.shown, 0]))[:_COVARIATES_TOLD]:
-            name, values = (
-                panel.covariates[column],
-                timeline.covariates[timeline.future(anchors), column],
-            )
+            name = panel.covariates[column]
+            values = timeline.covariates[timeline.future(anchors), column]
             if name in panel.categories:
                 words = dict(enumerate(panel.categories[name]))
-                told[name] = [
-                    ", ".join(words.get(code, "unknown") for code in dict.fromkeys(row.tolist()))
-                    for row in values
+                each = [[words.get(code, "unknown") for code in row] for row in values.tolist()]
+            else:
+                mean, scale = timeline.covariate_units(anchors, column)
+                ends = mean + scale * np.array([values.min(axis=1), values.max(axis=1)])
+                each = [
+                    [number(end, 10 * size) for end in pair]
+                    for pair, size in zip(ends.T, scale, strict=True)
                 ]
-                continue
-            scale, mean = (
-                timeline.traits.covariate_scale[owner, column],
-                timeline.traits.covariate_mean[owner, column],
-            )
-            ends = zip(
-                mean + scale * values.min(axis=1),
-                mean + scale * values.max(axis=1),
-                scale,
-                strict=True,
-            )
-            told[name] = [
-                " to ".join(dict.fromkeys(number(end, 10 * size) for end in pair))
-                for *pair, size in ends
-            ]
+            between = ", " if name in panel.categories else " to "
+            told[name] = [between.join(dict.fromkeys(some)) for some in each]
         return told
 
 
@@ -188,9 +159,8 @@ def _heaviest_apart(
     apart = spacing or np.where(roomy, whole, max(lookback, timeline.horizon))
     left, taken, picks = weighed.shares.copy(), weighed.queries.anchor, []
     for _ in range(min(k, len(theirs))):
-        left[
-            (np.abs(theirs - taken[:, None]) < apart) & (series == timeline.series[taken, None])
-        ] = 0
+        near = np.abs(theirs - taken[:, None]) < apart
+        left[near & (series == timeline.series[taken, None])] = 0
         if not left.any():
             break
         best = left.argmax(axis=1)
@@ -210,13 +180,13 @@ def _day_types(timeline: Timeline, anchors: np.ndarray) -> list[str]:
         for at in (start, end)
     ]
     kinds = np.select(
-        [np.isinf(steps), steps >= WEEK, (end - start).days >= 6, days[0] == days[1]],
+        [steps > 0.9 * YEAR, steps >= WEEK, (end - start).days >= 6, days[0] == days[1]],
         ["", "from " + start.month_name(), "from a " + start.day_name(), days[0]],
         days[0].astype(object) + " to " + days[1].astype(object),
     ).tolist()
     events: dict[int, list[str]] = {}
     for (_, name), rows in timeline.events.items():
-        for at in np.flatnonzero(rows.searchsorted(last, "right") > rows.searchsorted(anchors)):
+        for at in np.flatnonzero(timeline.meets(anchors, rows)):
             events.setdefault(at, []).append(name)
     for at, names in events.items():
         kinds[at] += ", with " * bool(kinds[at]) + " and ".join(names)

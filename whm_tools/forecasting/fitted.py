@@ -1,5 +1,6 @@
 """A panel with its fitted model: what `fit` makes, what `update` extends, and what is asked."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from whm_tools.reading import Panel, UserSeries
 from whm_tools.reading.clock import as_times, ticks_of
 
 Ahead = list[tuple[pd.Index, np.ndarray]]  # each series' coming times and covariates
+Moments = list[tuple[np.ndarray, np.ndarray]]  # some queries, and every series' anchor just then
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,13 +50,11 @@ class Fitted:
         timeline = Timeline.of(panel, ahead, traits, setup.calendar)
         levels = [len(panel.categories.get(name, ())) for name in panel.covariates]
         history = History(timeline, Effects.fit(timeline, levels))
-        model = Model.fit(history)
-        fitted = cls(
-            setup=setup, panel=panel, traits=traits, model=model, latest=[Memory(model, history)]
-        )
+        memory = Memory(Model.fit(history), history)
+        fitted = cls(setup=setup, panel=panel, traits=traits, model=memory.model, latest=[memory])
         if setup.backbone is None:
             return fitted
-        return replace(fitted, fusion=Present(fitted, ahead, fitted.latest[0]).fusion())
+        return replace(fitted, fusion=Present(fitted, ahead, memory).fusion())
 
     def extended(self, panel: Panel) -> Self:
         """The same model, with a panel that has more rows."""
@@ -73,9 +73,8 @@ class Fitted:
             gap = times.searchsorted(start)
             values = np.append(one.values, np.full(gap, np.nan))
             known = np.vstack([one.covariates, plans[:gap]])
-            series.append(
-                replace(one, times=one.times.append(times[:gap]), values=values, covariates=known)
-            )
+            times = one.times.append(times[:gap])
+            series.append(replace(one, times=times, values=values, covariates=known))
         return replace(self, panel=replace(panel, series=tuple(series)))
 
     def timeline(self, ahead: Ahead) -> Timeline:
@@ -85,14 +84,17 @@ class Fitted:
         timeline, earlier = timeline or self.timeline(ahead), next(iter(self.latest), None)
         if not (earlier and timeline.continues(earlier.timeline, plans=False)):
             earlier = None
-        if (
-            earlier
-            and len(timeline.time) == len(earlier.timeline.time)
-            and timeline.continues(earlier.timeline)
+        elif len(timeline.time) == len(earlier.timeline.time) and timeline.continues(
+            earlier.timeline
         ):
             return Present(self, ahead, earlier)
         self.latest[:] = [Memory(self.model, History(timeline, self.model.effects), earlier)]
         return Present(self, ahead, self.latest[0])
+
+
+def at_the_first(moments: Moments) -> Moments:
+    """All the queries, with only the memory that the first of them had."""
+    return [(np.unique(np.concatenate([queries for queries, _ in moments])), moments[0][1])]
 
 
 def _distinct(panel: Panel) -> Iterable[UserSeries]:
@@ -131,49 +133,51 @@ class Present:
     def readings(self) -> np.ndarray:
         """The timeline's values, exactly as they were given."""
         blank = np.full(self.timeline.horizon, np.nan)
-        return np.concatenate(
-            [part for one in self.fitted.panel.series for part in (one.values, blank)]
-        )
+        parts = [part for one in self.fitted.panel.series for part in (one.values, blank)]
+        return np.concatenate(parts)
 
     def covariates(self, series: int) -> np.ndarray:
         """As they were given, over the series' rows and its horizon."""
         return np.vstack([self.fitted.panel.series[series].covariates, self.ahead[series][1]])
 
-    def weigh(
-        self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search
-    ) -> Iterator[Weighed]:
-        """Each moment has some queries, and every series' anchor at the time."""
+    def weigh(self, moments: Moments, search: Search) -> Iterator[Weighed]:
         pick = picker(search.retriever, self.timeline, moments[0][1])
-        if callable(pick):  # it learns from one memory, as in the paper: that of the first moment
-            moments = [
-                (np.unique(np.concatenate([queries for queries, _ in moments])), moments[0][1])
-            ]
+        if callable(pick):  # it learns from one memory, as in the paper
+            moments = at_the_first(moments)
         rounds = (one for moment in moments for one in self.memory.rounds(*moment, search))
         return self.memory.weigh(rounds, pick)
 
-    def own_forecast(
-        self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search
-    ) -> Forecast:
+    def own_forecast(self, moments: Moments, search: Search) -> Forecast:
+        """It has a floor of zero until its series' first negative reading."""
         forecast = Forecast.joined([one.forecast() for one in self.weigh(moments, search)])
-        return (
-            replace(forecast, floor=forecast.floor - np.inf)
-            if self.fitted.setup.allow_negative
-            else forecast
-        )
+        negative, anchor = np.flatnonzero(self.readings < 0), forecast.anchor
+        first = anchor - self.timeline.age(anchor)
+        signed = negative.searchsorted(anchor) > negative.searchsorted(first)
+        floor = np.where(signed | self.fitted.setup.allow_negative, -np.inf, 0)
+        return replace(forecast, floor=floor)
 
-    def forecast(self, moments: list[tuple[np.ndarray, np.ndarray]], search: Search) -> Forecast:
+    def forecast(self, moments: Moments, search: Search) -> Forecast:
         """With the backbone's, if there is one."""
         own = self.own_forecast(moments, search)
-        return self.fitted.fusion(own, self._backbone(own)) if self.fitted.fusion else own
+        if not self.fitted.fusion:
+            return own
+        theirs, failures = self._backbone(own)
+        if failures:
+            share = f"{len(failures)} of {len(theirs)} forecasts"
+            warnings.warn(f"{failures[0]} The episodes stand alone in {share}.", stacklevel=2)
+        return self.fitted.fusion(own, theirs)
 
     def fusion(self) -> Fusion:
         """From both forecasters' record on some of the latest windows."""
         if not len(anchors := Fusion.trials(self.timeline)):
             return Fusion()
         own = self.own_forecast([(anchors, self.timeline.now)], Search())
-        return Fusion.fit(own, self._backbone(own), self.readings[self.timeline.future(anchors)])
+        theirs, failures = self._backbone(own)
+        if len(failures) == len(anchors):
+            raise failures[-1]
+        return Fusion.fit(own, theirs, self.readings[self.timeline.future(anchors)])
 
-    def _backbone(self, own: Forecast) -> np.ndarray:
+    def _backbone(self, own: Forecast) -> tuple[np.ndarray, list[WhmError]]:
         timeline, panel = self.timeline, self.fitted.panel
 
         def rows(anchor: int) -> pd.DataFrame:
@@ -184,9 +188,8 @@ class Present:
             for name, levels in panel.categories.items():
                 known[name] = pd.Series(levels, dtype=object).reindex(known[name]).to_numpy()
             y = np.where(rows < anchor, self.readings[rows], np.nan)
-            return pd.DataFrame(
-                {"unique_id": self._ids[series], "ds": self.times(rows), "y": y} | known
-            )
+            table = {"unique_id": self._ids[series], "ds": self.times(rows), "y": y}
+            return pd.DataFrame(table | known)
 
         cycles = timeline.cycles[timeline.series[own.anchor], 0]
         return backbone_quantiles(self.fitted.setup.backbone, map(rows, own.anchor), cycles, own)

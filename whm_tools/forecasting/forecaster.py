@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 
 Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 _YOURS = {"yours": True}  # what a saved model holds in place of a user's code
+_OTHER_COLUMNS = "", "unique_id", "ds", "y", "cutoff", "quantity"
 
 
 class Options(TypedDict, total=False):
@@ -71,12 +72,21 @@ def _alone(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return run
 
 
+_fit = _alone(Fitted.of)
+
+
 @dataclass(frozen=True, eq=False)
 class _Question:
     present: Present
     queries: np.ndarray
     search: Search
     unplanned: dict[str, str]  # why any series that was asked for has no forecast
+
+    def repeats(self, other: "_Question") -> bool:
+        alike = self.present is other.present and self.unplanned == other.unplanned
+        retriever = self.search.retriever  # a user's may have changed since, or not be comparable
+        alike &= isinstance(retriever, str) and self.search == other.search
+        return alike and np.array_equal(self.queries, other.queries)
 
     @cached_property
     @_alone
@@ -129,10 +139,8 @@ class AnalogForecaster:
     ) -> None:
         check_counts(horizon=horizon or 0, jobs=jobs)
         check_counts(SHORTEST_PAST, lookback=lookback)
-        if alias in ("", "unique_id", "ds", "y", "cutoff", "quantity"):
-            raise WhmError(
-                f"The alias cannot be {alias!r}, which is empty or names another column."
-            )
+        if not isinstance(alias, str | None) or alias in _OTHER_COLUMNS:
+            raise WhmError(f"An alias is text that names no other column, and not {alias!r}.")
         self.horizon, self.lookback, self.jobs = int(horizon), lookback and int(lookback), jobs
         self.retriever, self.backbone = checked_retriever(retriever), resolved(backbone)
         self.alias, self.allow_negative = alias, bool(allow_negative)
@@ -143,8 +151,8 @@ class AnalogForecaster:
 
     def fit(self, df: Any, **options: Any) -> Self:
         """`df` is a frame, a Series, an array or a path. The options are `read_series`'s."""
-        panel = as_panel(df, covariates=self.covariates, **options)
-        self._hold(self._fit(panel))
+        panel = self._read(df, **options)
+        self._hold(_fit(panel, self._setup(panel)))
         self.cutoff = None
         _tell(df, panel, None)
         return self
@@ -159,13 +167,7 @@ class AnalogForecaster:
 
     def as_of(self, time: Any) -> Self:
         """The forecaster as it would have been: fitted afresh on the readings up to this time."""
-        panel = self._fitted.panel
-        time = moment(time, panel.series[0].times)
-        if self._earlier is None or self._earlier.cutoff != time:
-            earlier = copy.copy(self)
-            earlier._hold(self._fit(panel.before(time, self.horizon)))
-            earlier.cutoff, self._earlier = time, earlier
-        return copy.copy(self._earlier)
+        return copy.copy(self._at(time))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -184,11 +186,9 @@ class AnalogForecaster:
         table = {
             "unique_id": present.ids(np.arange(len(series))),
             "rows": [len(one.values) for one in series],
-            "missing": [np.count_nonzero(np.isnan(one.values)) for one in series],
+            "missing": list(_missing(self._fitted.panel).values()),
             "steps": [one.clock.description for one in series],
-            "cycles": [
-                tuple(c for c in both if c > 1) for both in present.timeline.cycles.tolist()
-            ],
+            "cycles": [tuple(both[both > 1].tolist()) for both in present.timeline.cycles],
             "lookback": self._fitted.traits.lookback,
         }
         if fusion := self._fitted.fusion:
@@ -200,13 +200,8 @@ class AnalogForecaster:
         present = self._present()
         series = present.timeline.series
         rows = np.flatnonzero(np.arange(len(series)) < present.timeline.now[series])
-        return pd.DataFrame(
-            {
-                "unique_id": present.ids(series[rows]),
-                "ds": present.times(rows),
-                "y": present.readings[rows],
-            }
-        )
+        ids, times = present.ids(series[rows]), present.times(rows)
+        return pd.DataFrame({"unique_id": ids, "ds": times, "y": present.readings[rows]})
 
     def predict(self, level: Level = (80,), **options: Unpack[Options]) -> pd.DataFrame:
         """`unique_id`, `ds`, `forecast`, and `lo-80` and `hi-80` for each level."""
@@ -248,12 +243,9 @@ class AnalogForecaster:
         present, wanted = asked.present, set(asked.present.timeline.series[asked.queries])
         found = [*asked.doubts, *(gap for gap in gaps(present) if gap[0] in wanted)]
         rows = [(present.names[series], *rest) for series, *rest in found]
-        left_out = asked.unplanned | (
-            present.fitted.panel.skipped if options.get("only") is None else {}
-        )
-        rows += [
-            (name, "left out", f"Left out: {why.rstrip('.')}.") for name, why in left_out.items()
-        ]
+        unread = present.fitted.panel.skipped if options.get("only") is None else {}
+        for name, why in (asked.unplanned | unread).items():
+            rows.append((name, "left out", f"Left out: {why.rstrip('.')}."))
         table = pd.DataFrame(rows, columns=["unique_id", "kind", "message"])
         return table.assign(unique_id=present.fitted.panel.ids(table["unique_id"]))
 
@@ -266,14 +258,11 @@ class AnalogForecaster:
         """
         asked = self._ask(options)
         episodes = asked.episodes(k, spacing)
-        counts = np.bincount(
-            asked.queries.searchsorted(episodes.query), minlength=len(asked.queries)
-        )
+        counts = np.diff(episodes.query.searchsorted(asked.queries, "right"), prepend=0)
         names = asked.present.names[asked.present.timeline.series[asked.queries]]
         if few := dict(zip(names[counts < k], map(str, counts[counts < k]), strict=True)):
-            warnings.warn(
-                f"There are fewer than {k} separate episodes. {by_name(few)}", stacklevel=2
-            )
+            message = f"There are fewer than {k} separate episodes. {by_name(few)}"
+            warnings.warn(message, stacklevel=2)
         return episodes.analogs()
 
     def outcomes(
@@ -286,12 +275,9 @@ class AnalogForecaster:
         """What each covariate, holiday and event does to each series at its recent level."""
         if len(levels := checked_levels(level)) != 1:
             raise WhmError(f"effects takes one level, and not {level!r}.")
-        present = (self if as_of is None else self.as_of(as_of))._present()
+        present = self._at(as_of)._present()
         history, timeline = present.memory.history, present.timeline
-        back = np.minimum(
-            np.arange(1, timeline.traits.lookback + 1), timeline.age(timeline.now)[:, None]
-        )
-        usual = np.nanmean(history.values[timeline.now[:, None] - back], axis=1)
+        usual = np.nanmean(timeline.past(timeline.now, history.values), axis=1)
         table = history.effects.table(timeline, usual, present.fitted.panel, levels[0])
         table.insert(0, "unique_id", present.ids(table.pop("series").to_numpy()))
         return table.rename(columns=dict(zip(("low", "high"), bounds(levels[0]), strict=True)))
@@ -308,9 +294,7 @@ class AnalogForecaster:
         """One series' forecast above its heaviest episodes."""
         from whm_tools.forecasting.plots import forecast_and_episodes
 
-        model = copy.copy(
-            self if options.get("as_of") is None else self.as_of(options.pop("as_of"))
-        )
+        model = copy.copy(self._at(options.pop("as_of", None)))
         model.alias = None
         options["only"] = [model._fitted.panel.series[0].name if unique_id is None else unique_id]
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -343,17 +327,15 @@ class AnalogForecaster:
         `retrievers` ranks them all too. With `df`, options may be those of `read_series`.
         """
         check_counts(n_windows=n_windows, step_size=step_size, refits=refits)
-        reading = {
-            name: options.pop(name) for name in HELP.keys() & options.keys() if df is not None
-        }
         if df is None:
-            panel = self._fitted.panel
-        elif self._held:
-            panel = self._held.panel.read(df, **reading)
+            panel, setup = self._fitted.panel, self._fitted.setup
         else:
-            panel = as_panel(df, covariates=self.covariates, **reading)
-        if options.get("X_df") is not None:
-            raise WhmError("A backtest takes covariates as they were recorded, and no X_df.")
+            read = self._held.panel.read if self._held else self._read
+            panel = read(df, **_reading(options))
+            setup = self._setup(panel)
+        for name in ("X_df", "start"):
+            if options.get(name) is not None:
+                raise WhmError(f"A backtest takes the rows as they were recorded, and no {name}.")
         search = self._search(panel, options)
         if options.get("as_of") is not None:
             panel = panel.before(moment(options["as_of"], panel.series[0].times), self.horizon)
@@ -365,13 +347,11 @@ class AnalogForecaster:
             levels=checked_levels(level),
             rank=retrievers,
         )
-        found = backtest(panel, self._setup(panel), search, plan, names, self.jobs)
+        found = backtest(panel, setup, search, plan, names, self.jobs)
         found.skipped.update({} if df is None else panel.skipped)
         if found.skipped:
-            warnings.warn(
-                f"{len(found.skipped)} series cannot be backtested. {by_name(found.skipped)}",
-                stacklevel=2,
-            )
+            message = f"{len(found.skipped)} series cannot be backtested. {by_name(found.skipped)}"
+            warnings.warn(message, stacklevel=2)
         return found
 
     def cross_validation(
@@ -393,13 +373,8 @@ class AnalogForecaster:
     def save(self, path: str | Path) -> None:
         """The file holds the series too, since they are the episodes. It holds no code."""
         fitted = self._fitted
-        settings = {
-            name: getattr(self, name) for name in ("horizon", "lookback", "alias", "allow_negative")
-        }
-        settings["retriever"] = self.retriever if isinstance(self.retriever, str) else _YOURS
-        settings["backbone"] = (
-            self.backbone if self.backbone is None or is_model_name(self.backbone) else _YOURS
-        )
+        names = "horizon", "lookback", "alias", "allow_negative", "retriever", "backbone"
+        settings = _without_code({name: getattr(self, name) for name in names})
         fit = {"traits": fitted.traits, "model": fitted.model, "fusion": fitted.fusion}
         storage.save(Path(path).expanduser(), settings, fitted.setup.calendar, fitted.panel, **fit)
 
@@ -407,24 +382,18 @@ class AnalogForecaster:
     def load(cls, path: str | Path, *, retriever: Any = None, backbone: Any = None) -> Self:
         """A retriever or backbone that was your own code must be given again."""
         settings, calendar, panel, fit = storage.load(Path(path).expanduser())
-        if backbone is not None and settings.get("backbone") != _YOURS:
-            raise WhmError(
-                f"{path} was not fitted with a backbone of your own. To change it, fit again."
-            )
-        if not (settings.get("backbone") is None or is_model_name(settings["backbone"])):
-            settings["backbone"] = _YOURS  # a file never names code to run
+        settings = _without_code(settings)  # so that no file can name code to run
+        if backbone is not None and settings["backbone"] != _YOURS:
+            raise WhmError(f"{path} has no backbone of your own. To change it, fit again.")
         for name, given in (("retriever", retriever), ("backbone", backbone)):
             if given is not None:
                 settings[name] = given
-            elif settings.get(name) == _YOURS:
-                raise WhmError(
-                    f"{path} was fitted with a {name} of your own. Pass it to load as {name}=."
-                )
+            elif settings[name] == _YOURS:
+                raise WhmError(f"{path} has a {name} of your own. Pass it to load as {name}=.")
         loaded = cls(covariates=panel.covariates, **settings)
         loaded._calendar = calendar
-        loaded._hold(
-            Fitted(setup=loaded._setup(panel), panel=panel, **fit) if fit else loaded._fit(panel)
-        )
+        setup = loaded._setup(panel)
+        loaded._hold(Fitted(setup=setup, panel=panel, **fit) if fit else _fit(panel, setup))
         return loaded
 
     def _hold(self, fitted: Fitted | None) -> None:
@@ -439,18 +408,31 @@ class AnalogForecaster:
             raise WhmError("The forecaster has no data yet. Call fit first.")
         return self._held
 
-    @_alone
-    def _fit(self, panel: Panel) -> Fitted:
-        return Fitted.of(panel, self._setup(panel))
+    def _read(self, df: Any, **options: Any) -> Panel:
+        if "covariates" in options:
+            raise WhmError("Name the covariates when you make the AnalogForecaster.")
+        return as_panel(df, covariates=self.covariates, **options)
+
+    def _at(self, time: Any) -> Self:
+        """Itself, or else the earlier forecaster, which is kept for the next question."""
+        if time is None:
+            return self
+        panel = self._fitted.panel
+        time = moment(time, panel.series[0].times)
+        if self._earlier is None or self._earlier.cutoff != time:
+            earlier = copy.copy(self)
+            earlier._hold(_fit(panel.before(time, self.horizon), self._fitted.setup))
+            earlier.cutoff, self._earlier = time, earlier
+        return self._earlier
 
     def _setup(self, panel: Panel) -> Setup:
         calendar = self._calendar
+        if not isinstance(calendar, Calendar):
+            calendar = Calendar.of(*calendar, panel.series[0].times)
         return Setup(
             horizon=self.horizon,
             lookback=self.lookback,
-            calendar=calendar
-            if isinstance(calendar, Calendar)
-            else Calendar.of(*calendar, panel.series[0].times),
+            calendar=calendar,
             backbone=self.backbone,
             allow_negative=self.allow_negative,
         )
@@ -460,10 +442,9 @@ class AnalogForecaster:
             check_choice("option", name, Options.__annotations__)
         check_choice("scope", scope := options.get("scope", "cross"), ("same", "cross"))
         retriever, like = options.get("retriever"), panel.series[0].times
-        dates = (spans(options.get(name), like) for name in ("include", "exclude"))
-        return Search(
-            checked_retriever(self.retriever if retriever is None else retriever), scope, *dates
-        )
+        include, exclude = (spans(options.get(name), like) for name in ("include", "exclude"))
+        retriever = self.retriever if retriever is None else checked_retriever(retriever)
+        return Search(retriever, scope, include, exclude)
 
     @_alone
     def _present(self, X_df: Any = None, start: Any = None) -> Present:
@@ -486,28 +467,20 @@ class AnalogForecaster:
 
     def _ask(self, options: Options, quiet: bool = False) -> _Question:
         search = self._search(self._fitted.panel, options)
-        if options.get("as_of") is not None:
-            self.as_of(options["as_of"])
-        model = self if options.get("as_of") is None or self._earlier is None else self._earlier
+        model = self._at(options.get("as_of"))
         present = model._present(options.get("X_df"), options.get("start"))
         series = _chosen(present.fitted.panel, options.get("only"))
         unplanned = _unplanned(present, series) if self.covariates else {}
         if len(unplanned) == len(series):
             raise WhmError(f"No series can be forecast. {by_name(unplanned)}")
         if unplanned and not quiet:
-            warnings.warn(
-                f"{len(unplanned)} series cannot be forecast. {by_name(unplanned)}", stacklevel=3
-            )
+            message = f"{len(unplanned)} series cannot be forecast. {by_name(unplanned)}"
+            warnings.warn(message, stacklevel=3)
         queries = present.timeline.now[[at for at in series if present.names[at] not in unplanned]]
-        last = model._asked
-        if not (
-            last
-            and last.present is present
-            and last.search == search
-            and np.array_equal(last.queries, queries)
-        ):
-            last = model._asked = _Question(present, queries, search, unplanned)
-        return last
+        asked = _Question(present, queries, search, unplanned)
+        if model._asked is None or not asked.repeats(model._asked):
+            model._asked = asked
+        return model._asked
 
     def _aliased(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.alias is None:
@@ -518,10 +491,23 @@ class AnalogForecaster:
 
 def diagnose(df: Any, horizon: int, **options: Any) -> Diagnosis:
     """Whether analogs suit some data. The options are `AnalogForecaster`'s and `read_series`'s."""
-    reading = {name: options.pop(name) for name in HELP.keys() & options.keys() - {"covariates"}}
+    reading = _reading(options)
     model = AnalogForecaster(horizon, **options).fit(df, **reading)
     tested = model.backtest(retrievers=True)
     return Diagnosis(tested, tested.retrievers, model.regime())
+
+
+def _reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Take out those that are for `read_series`."""
+    return {name: options.pop(name) for name in HELP.keys() & options.keys() - {"covariates"}}
+
+
+def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
+    retriever, backbone = settings["retriever"], settings.get("backbone")
+    return settings | {
+        "retriever": retriever if isinstance(retriever, str) else _YOURS,
+        "backbone": backbone if backbone is None or is_model_name(backbone) else _YOURS,
+    }
 
 
 def _chosen(panel: Panel, only: Any) -> list[int]:
@@ -546,13 +532,13 @@ def _unplanned(present: Present, series: list[int]) -> dict[str, str]:
         blank = np.isnan(present.ahead[at][1]).all(axis=0)
         # A word that is new is unknown too, and a column that the series never had is no loss.
         lacking = blank & (~words | blank.all())
-        if (
-            lacking.any()
-            and (lacking := lacking & ~np.isnan(panel.series[at].covariates).all(axis=0)).any()
-        ):
+        if lacking.any():
+            lacking &= ~np.isnan(panel.series[at].covariates).all(axis=0)
+        if lacking.any():
+            name, start = panel.covariates[lacking.argmax()], present.ahead[at][0][0]
             found[present.names[at]] = (
-                f"the covariate {panel.covariates[lacking.argmax()]!r} is needed over the horizon, from "
-                f"{present.ahead[at][0][0]}. Give it in {option('X_df')}, or in further rows with no value"
+                f"the covariate {name!r} is needed over the horizon, from {start}. Give it in "
+                f"{option('X_df')}, or in further rows with no value"
             )
     return found
 
@@ -564,15 +550,13 @@ def _tell(source: Any, panel: Panel, before: Panel | None) -> None:
     for note in panel.notes:
         if note not in told:
             warnings.warn(note, stacklevel=3)
-    if new := {
-        name: why for name, why in panel.skipped.items() if not before or name not in before.skipped
-    }:
+    known, had = (before.skipped, _missing(before)) if before else ({}, {})
+    if new := {name: why for name, why in panel.skipped.items() if name not in known}:
         warnings.warn(f"{len(new)} series cannot be fitted. {by_name(new)}", stacklevel=3)
-    had, has = (
-        {one.name: np.count_nonzero(np.isnan(one.values)) for one in (some.series if some else ())}
-        for some in (before, panel)
-    )
-    if more := {
-        name: f"{count:,} missing" for name, count in has.items() if count > had.get(name, 0)
-    }:
+    has = _missing(panel)
+    if more := {name: f"{has[name]:,} missing" for name in has if has[name] > had.get(name, 0)}:
         warnings.warn(f"Gaps are skipped, and never filled. {by_name(more)}", stacklevel=3)
+
+
+def _missing(panel: Panel) -> dict[str, int]:
+    return {one.name: int(np.isnan(one.values).sum()) for one in panel.series}

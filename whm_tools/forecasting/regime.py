@@ -42,9 +42,8 @@ def paper_regime(series: Sequence[np.ndarray], lookback: int, horizon: int) -> p
             for name, method in methods.items()
             for seed in (_SEEDS if getattr(method, "seeded", True) else _SEEDS[:1])
         ]
-        table = diagnose_regimes(
-            compare(pd.concat(scores, ignore_index=True), [CANDIDATE_PAIR, QUERY_PAIR])
-        )
+        pairs = compare(pd.concat(scores, ignore_index=True), [CANDIDATE_PAIR, QUERY_PAIR])
+        table = diagnose_regimes(pairs)
     except WhmError as error:
         meaning = f"The paper's regime was not diagnosed: {str(error).rstrip('.')}."
         return pd.Series({"regime": "not diagnosed", "meaning": meaning})

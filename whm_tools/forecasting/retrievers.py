@@ -55,11 +55,9 @@ def checked_retriever(retriever: Any) -> Any:
 def picker(retriever: Any, timeline: Timeline, standing: np.ndarray) -> Pick:
     """`standing` is each series' anchor when the retriever is fitted."""
     retriever = RETRIEVERS[retriever] if isinstance(retriever, str) else retriever
-    return (
-        retriever
-        if isinstance(retriever, str)
-        else partial(_weights, retriever, timeline, standing)
-    )
+    if isinstance(retriever, str):
+        return retriever
+    return partial(_weights, retriever, timeline, standing)
 
 
 def _weights(
@@ -72,10 +70,8 @@ def _weights(
         return np.ones((len(one.queries), len(one.candidates)))
     task = _task(timeline, standing, one.queries, one.candidates[usable])
     found = retrieve(retriever, task)
-    if found.memory is not task.history.memory and not all(
-        np.array_equal(getattr(found.memory, n), getattr(task.history.memory, n))
-        for n in ("channel", "anchor")
-    ):
+    given, used = task.history.memory, found.memory
+    if not np.array_equal([used.channel, used.anchor], [given.channel, given.anchor]):
         raise WhmError(f"{type(retriever).__name__} must answer from the memory that it was given.")
     weights = np.zeros((len(one.queries), len(one.candidates)))
     np.put_along_axis(weights, usable[found.index], np.linspace(2, 1, task.settings.k), axis=1)
@@ -88,10 +84,9 @@ def _task(
     """The core's task, with this memory. A gap is its latest reading, as retrievers take none."""
     series = np.unique(timeline.series[np.concatenate([queries, memory])])
     first, lengths = timeline.first[series], (timeline.now - timeline.first)[series]
-    rows = first[:, None] + np.minimum(
-        np.arange(lengths.max() + timeline.horizon), lengths[:, None] - 1
-    )
-    past = (rows < standing[series, None]) & (np.arange(rows.shape[1]) < lengths[:, None])
+    ages = np.arange(lengths.max() + timeline.horizon)
+    rows = first[:, None] + np.minimum(ages, lengths[:, None] - 1)
+    past = ages < (standing[series] - first)[:, None]
     values = pd.DataFrame(timeline.values[rows]).ffill(axis=1).to_numpy()
     spread = values.std(axis=1, where=past, keepdims=True)
     values = (values - values.mean(axis=1, where=past, keepdims=True)) / (spread + (spread < 1e-9))

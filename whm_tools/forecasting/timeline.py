@@ -52,7 +52,7 @@ class Traits:
         scale = np.where(words, 1, np.where(pooled | ~(scale > 0), spread + (spread == 0), scale))
         mean = np.where(words, 0, np.where(pooled | np.isnan(mean), middle, mean))
         steps = np.array([_step(one.clock) for one in panel.series])
-        cycles = np.array([*map(cycles_of, (one.clock for one in panel.series), own["cycles"])])
+        cycles = _cycles(panel, own["cycles"])
         years = np.where(steps < np.inf, own["length"] * steps / YEAR, 0)
         has = {
             "short cycle": cycles[:, 0] > 1,
@@ -144,6 +144,10 @@ def cycles_of(clock: Clock, found: Sequence[int]) -> tuple[int, ...]:
     return (*cycles, 1, 1)[:2]
 
 
+def _cycles(panel: Panel, found: np.ndarray) -> np.ndarray:
+    return np.array([*map(cycles_of, (one.clock for one in panel.series), found)])
+
+
 def _cycles_in(values: np.ndarray, clock: Clock) -> tuple[int, int]:
     """The cycles that the values plainly follow, if those are not the calendar's."""
     if len(values) < 36 or not np.ptp(values := values[-20_000:]):
@@ -204,7 +208,7 @@ def _slots(clock: Clock, found: Sequence[int], wall: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Timeline:
-    """A window is named by its anchor: the row, in these arrays, of the first step of its future."""
+    """A window is named by its anchor: the row, in these arrays, where its future begins."""
 
     traits: Traits
     horizon: int
@@ -263,9 +267,7 @@ class Timeline:
             first=first,
             now=first + lengths - horizon,
             step=np.array([_step(one.clock) for one in panel.series]),
-            cycles=np.array(
-                [*map(cycles_of, (o.clock for o in panel.series), traits.cycles[number])]
-            ),
+            cycles=_cycles(panel, traits.cycles[number]),
             series=np.repeat(np.arange(len(number), dtype=np.int32), lengths),
             time=time,
             wall=wall,
@@ -281,35 +283,30 @@ class Timeline:
         for some in map(slice, starts, [*starts[1:], None]):
             rows = slice(self.first[some][0], self.now[some][-1] + self.horizon)
             by_row = "time", "wall", "slots", "values", "covariates"
-            yield (
-                rows,
-                replace(
-                    self,
-                    first=self.first[some] - rows.start,
-                    now=self.now[some] - rows.start,
-                    series=self.series[rows] - some.start,
-                    events={},
-                    **{name: getattr(self, name)[some] for name in ("number", "step", "cycles")},
-                    **{name: getattr(self, name)[rows] for name in by_row},
-                ),
+            part = replace(
+                self,
+                first=self.first[some] - rows.start,
+                now=self.now[some] - rows.start,
+                series=self.series[rows] - some.start,
+                events={},
+                **{name: getattr(self, name)[some] for name in ("number", "step", "cycles")},
+                **{name: getattr(self, name)[rows] for name in by_row},
             )
+            yield rows, part
 
     def continues(self, earlier: Self, plans: bool = True) -> bool:
         """Whether this is that timeline with further readings. `plans` compares its horizon too."""
-        if not all(
-            np.array_equal(getattr(self, n), getattr(earlier, n)) for n in ("number", "cycles")
-        ):
+        alike = np.array_equal(self.number, earlier.number)
+        if not (alike and np.array_equal(self.cycles, earlier.cycles)):
             return False
-        if (self.now - self.first < earlier.now - earlier.first).any():
+        lengths = earlier.now - earlier.first
+        if (self.now - self.first < lengths).any():
             return False
-        for start, first, now in zip(self.first, earlier.first, earlier.now, strict=True):
-            for name in ("values", "time", "slots", "covariates"):
-                rows = now - first + self.horizon * (plans and name != "values")
-                own, theirs = (
-                    getattr(self, name)[start:][:rows],
-                    getattr(earlier, name)[first:][:rows],
-                )
-                if own.tobytes() != theirs.tobytes():
+        for name in ("values", "time", "slots", "covariates"):
+            own, theirs = getattr(self, name), getattr(earlier, name)
+            compared = lengths + self.horizon * (plans and name != "values")
+            for start, first, rows in zip(self.first, earlier.first, compared, strict=True):
+                if own[start:][:rows].tobytes() != theirs[first:][:rows].tobytes():
                     return False
         return True
 
@@ -320,6 +317,26 @@ class Timeline:
     def future(self, anchor: np.ndarray) -> np.ndarray:
         """(windows, horizon) rows."""
         return anchor[:, None] + np.arange(self.horizon)
+
+    def past(self, anchor: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(windows, lookback) of an array with an entry a row. It is NaN before a series began."""
+        back = np.arange(self.traits.lookback, 0, -1)
+        earlier = values[(anchor[:, None] - back).clip(0)]
+        return np.where(back <= self.age(anchor)[:, None], earlier, np.nan)
+
+    def meets(self, anchor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Whether each window's future holds any of these rising rows."""
+        return rows.searchsorted(anchor + self.horizon) > rows.searchsorted(anchor)
+
+    def by_series(self, anchor: np.ndarray) -> Iterator[tuple[int, slice]]:
+        """Each series among these rising anchors, and where they are its own."""
+        series, starts = np.unique(self.series[anchor], return_index=True)
+        return zip(series.tolist(), map(slice, starts, [*starts[1:], None]), strict=True)
+
+    def covariate_units(self, anchor: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and scale that turn a covariate back into the user's units, for each anchor."""
+        at = self.number[self.series[anchor]], column
+        return self.traits.covariate_mean[at], self.traits.covariate_scale[at]
 
     def query_time(self, anchor: np.ndarray) -> np.ndarray:
         """Just after the last reading, for the admissibility rule."""
@@ -351,9 +368,8 @@ class Timeline:
 
     def weekday(self, row: np.ndarray) -> np.ndarray:
         """Monday is 0, and a step of a week or more has −1."""
-        return np.where(
-            self.step[self.series[row]] < WEEK, (self.wall[row] - MONDAY) // DAY % 7, -1
-        )
+        fine = self.step[self.series[row]] < WEEK
+        return np.where(fine, (self.wall[row] - MONDAY) // DAY % 7, -1)
 
 
 def _carried_forward(known: np.ndarray, panel: Panel) -> np.ndarray:

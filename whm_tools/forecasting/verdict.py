@@ -74,27 +74,21 @@ class Backtest:
     def skill(self) -> pd.DataFrame:
         """A row for each series, ending in its verdict."""
         steps = self.steps
-        scores = self._errors.assign(
-            loss=steps["loss"], equal_weights_loss=steps["equal_weights_loss"]
-        )
-        windows = scores.groupby(
-            [steps["unique_id"], steps["cutoff"]], sort=False, observed=True
-        ).mean()
-        series = steps.groupby("unique_id", sort=False, observed=True)
+        scores = self._errors.join(steps[["loss", "equal_weights_loss"]])
+        windows = _grouped(scores, [steps["unique_id"], steps["cutoff"]]).mean()
+        series = _grouped(steps, "unique_id")
         horizons = series["ds"].nunique() / steps["step"].max()
-        ends = windows.groupby(level=0, sort=False, observed=True).size().cumsum()
+        each = np.split(windows.to_numpy(), series["cutoff"].nunique().cumsum().iloc[:-1])
         rows = [
             _skill(dict(zip(windows.columns, own.T, strict=True)), count, self.level)
-            for own, count in zip(
-                np.split(windows.to_numpy(), ends.iloc[:-1]), horizons, strict=True
-            )
+            for own, count in zip(each, horizons, strict=True)
         ]
         return pd.DataFrame(rows, horizons.index).reset_index()
 
     @cached_property
     def by_step(self) -> pd.DataFrame:
         keys = [self.steps["unique_id"], self.steps["step"]]
-        return self._errors.groupby(keys, sort=False, observed=True).mean().reset_index()
+        return _grouped(self._errors, keys).mean().reset_index()
 
     @cached_property
     def by_period(self) -> pd.DataFrame:
@@ -102,38 +96,31 @@ class Backtest:
         steps, wholes = self.steps, self.peaks_and_totals
         parts = {"all": steps} | {text: steps[steps[flag]] for flag, text in _PERIODS.items()}
         parts |= {f"the horizon's {q}": wholes[wholes["quantity"] == q] for q in ("peak", "total")}
-        tables = [
-            rows.assign(
-                period=period, error=(rows["forecast"] - rows["y"]).abs(), coverage=self._held(rows)
-            )
-            .groupby(["unique_id", "period"], sort=False, observed=True)
-            .agg(
-                forecasts=("cutoff", "nunique"),
-                error=("error", "mean"),
-                coverage=("coverage", "mean"),
-            )
-            for period, rows in parts.items()
-            if len(rows)
-        ]
+        tables = [self._period(period, rows) for period, rows in parts.items() if len(rows)]
         table = pd.concat(tables).reset_index()
         order = np.argsort(pd.factorize(table["unique_id"])[0], kind="stable")
         return table.iloc[order].reset_index(drop=True)
 
+    def _period(self, period: str, rows: pd.DataFrame) -> pd.DataFrame:
+        error = (rows["forecast"] - rows["y"]).abs()
+        rows = rows.assign(period=period, error=error, coverage=self._held(rows))
+        return _grouped(rows, ["unique_id", "period"]).agg(
+            forecasts=("cutoff", "nunique"), error=("error", "mean"), coverage=("coverage", "mean")
+        )
+
     @cached_property
     def _errors(self) -> pd.DataFrame:
-        names = [
-            n for n in ("forecast", "guide", "equal_weights", "backbone", *NAIVE) if n in self.steps
-        ]
-        return (
-            self.steps[names]
-            .sub(self.steps["y"], axis=0)
-            .abs()
-            .assign(coverage=self._held(self.steps))
-        )
+        rivals = self.steps.filter(["forecast", "guide", "equal_weights", "backbone", *NAIVE])
+        return rivals.sub(self.steps["y"], axis=0).abs().assign(coverage=self._held(self.steps))
 
     def _held(self, rows: pd.DataFrame) -> pd.Series:
         low, high = (rows[name] for name in bounds(self.level))
         return 100.0 * rows["y"].between(low, high)
+
+
+def _grouped(table: pd.DataFrame, keys: Any) -> Any:
+    """In the order that the groups come, and with none for a category that has no rows."""
+    return table.groupby(keys, sort=False, observed=True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -161,9 +148,8 @@ def gain_over(baseline: np.ndarray, errors: np.ndarray, horizons: float) -> tupl
         return 100 * (1 - errors.mean() / baseline.mean()), np.nan, np.nan
     block = min(max(5, round(2 * count / horizons)), count // 4)
     size = baseline.mean()
-    found = paired_bootstrap(
-        [Paired(baseline[None] / size, errors[None] / size, np.ones(count))], block=block
-    )
+    pair = Paired(baseline[None] / size, errors[None] / size, np.ones(count))
+    found = paired_bootstrap([pair], block=block)
     return found.gain_percent, found.gain_low, found.gain_high
 
 
@@ -172,20 +158,17 @@ def _skill(errors: dict[str, np.ndarray], horizons: float, level: float) -> dict
     naive = min(NAIVE, key=lambda name: errors[name].mean())
     alone = "backbone" if "backbone" in errors else "guide"
     row: dict[str, Any] = {"forecasts": len(errors["forecast"]), "error": errors["forecast"].mean()}
-    row |= {
-        f"{name}_error": errors[name].mean() for name in dict.fromkeys(["guide", alone, *NAIVE])
-    }
+    row |= {f"{name}_error": errors[name].mean() for name in ("guide", alone, *NAIVE)}
     row["best_naive"] = naive
-    for name, pair in {
-        "gain": (naive, "forecast"),
-        "episodes_gain": (alone, "forecast"),
-        "relevance_gain": ("equal_weights_loss", "loss"),
-    }.items():
-        found = gain_over(errors[pair[0]], errors[pair[1]], horizons)
+    for name, baseline, own in (
+        ("gain", naive, "forecast"),
+        ("episodes_gain", alone, "forecast"),
+        ("relevance_gain", "equal_weights_loss", "loss"),
+    ):
+        found = gain_over(errors[baseline], errors[own], horizons)
         row |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
-    row |= {
-        f"{name}_gain": gain_over(errors[naive], errors[name], 0)[0] for name in ("guide", alone)
-    }
+    for name in ("guide", alone):
+        row[f"{name}_gain"] = gain_over(errors[naive], errors[name], 0)[0]
     row["coverage"] = errors["coverage"].mean()
     proven = row["gain_low"] > 0 and row["gain"] >= 2
     row["helps"] = "yes" if proven else "unproven" if row["gain"] >= 5 else "no"
@@ -206,21 +189,26 @@ def _in_words(row: dict[str, Any], alone: str, level: float, horizons: float) ->
     if np.isnan(row["gain"]):
         return f"{opening} {NAIVE[row['best_naive']].capitalize()} was never wrong."
 
-    def change(gain: str) -> str:
-        size, noise = abs(row[gain]), ", which is within noise" * (_side(row, gain) == "tie")
+    def change(gain: str, subject: str, measure: str, rival: str) -> str:
+        if np.isnan(size := abs(row[gain])):
+            return f"{rival.capitalize()} was never wrong."
+        if size < 0.05:
+            return f"{subject} leave the {measure} of {rival} as it is."
         way = "lower" if row[gain] > 0 else "raise"
-        return f"{way} it by {size:.1f}%{noise}" if size >= 0.05 else "leave it the same"
+        noise = ", which is within noise" * (_side(row, gain) == "tie")
+        return f"{subject} {way} the {measure} of {rival} by {size:.1f}%{noise}."
 
     gain = round(row["gain"], 1)
     side = f"{abs(gain):.1f}% {'below' if gain > 0 else 'above'}" if gain else "the same as"
     sure = f" (95% interval of the gain: {row['gain_low']:.1f}% to {row['gain_high']:.1f}%)"
     sure *= bool(np.isfinite(row["gain_low"]))
+    forecasts = f"{row['forecasts']} earlier forecast" + "s" * (row["forecasts"] > 1)
     sentences = [
         opening,
-        f"Over {row['forecasts']} earlier forecasts its error was {side} that of "
+        f"Over {forecasts} its error was {side} that of "
         f"{NAIVE[row['best_naive']]}, the best naive rule{sure}.",
-        f"Against the error of the {alone} alone, the episodes {change('episodes_gain')}.",
-        f"Against the quantile loss of equal weights, their weights {change('relevance_gain')}.",
+        change("episodes_gain", "The episodes", "error", f"the {alone} alone"),
+        change("relevance_gain", "Their weights", "quantile loss", "an equal weighting"),
         f"The {level:g}% intervals held {row['coverage']:.0f}% of outcomes.",
     ]
     if horizons < _SHORT:
