@@ -296,9 +296,8 @@ class Summaries:
             back = np.maximum(np.minimum(readings, count // 2), 1)
             slope = (level(back) - level(back, back)) / back
             forecasts.append(slope * ahead / (1 + ahead / (4 * damping * back)) / 2)
-        forecasts.append(
-            (level(span) - level(span, count - span)) / np.maximum(count - span, 1) * ahead
-        )
+        since = np.maximum(count - span, 0)
+        forecasts.append((level(span) - level(span, since)) / np.maximum(since, 1) * ahead)
 
         seasonal, spreads = 0 * unit, []
         for number, (season, slot, cycle) in enumerate(self._seasons):
