@@ -234,7 +234,7 @@ def _grid(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | No
     _check_spread(clock, read, gaps, 200)
     every_day = stated is not None and (stated.kind, stated.step) == ("local", DAY)
     may_close = clock.step >= SECOND and DAY % clock.step == 0 and clock.kind != "position"
-    grid = _in_sessions(clock, read) if may_close and not every_day else None
+    grid = _in_sessions(clock, read, read is not times) if may_close and not every_day else None
     grid = grid or _evenly(clock, read, numbers)
     if read is times:
         return grid
@@ -373,7 +373,7 @@ def _evenly(clock: Clock, times: pd.Index, numbers: np.ndarray) -> Grid:
     return Grid(clock, steps, rows, moved=moved)
 
 
-def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
+def _in_sessions(clock: Clock, times: pd.Index, blanks: bool) -> Grid | None:
     """The grid of a series that has been closed at some times of the week, week after week."""
     walls, step, per_week = clock.wall(times), clock.step, WEEK // clock.step
     span, weekdays = walls[-1] - walls[0], clock.kind == "trading"  # which was stated
@@ -391,7 +391,11 @@ def _in_sessions(clock: Clock, times: pd.Index) -> Grid | None:
     absent = np.zeros_like(present)
     absent.ravel()[between[strides[follows] <= per_week]] = True  # an outage shows nothing
 
-    closed = _closed_so_far(present, absent, span) if span < 4 * WEEK else _closed(present, absent)
+    closed = (
+        _closed_so_far(present, absent, span)
+        if span < 4 * WEEK
+        else _closed(present, absent, blanks)
+    )
     closed = np.broadcast_to(np.arange(7) >= 5 if weekdays else closed, present.shape)
     closed = closed & (closed.mean(axis=1, keepdims=True) > 0.1)  # less is a recurring gap
     if not closed.any() or closed[-1].all():
@@ -430,10 +434,11 @@ def _closed_so_far(present: np.ndarray, absent: np.ndarray, span: int) -> np.nda
     return ~is_open & (absent[:, is_open].sum() < present.sum() / 4)
 
 
-def _closed(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
+def _closed(present: np.ndarray, absent: np.ndarray, blanks: bool) -> np.ndarray:
     """A time of the week is closed while it is absent for more weeks running than chance allows.
 
-    That is three weeks for a series that seldom lacks a row. Two running open it again.
+    That is three weeks for a series that seldom lacks a row, or eight if it has `blanks`, which
+    more often mark lost readings. Two running open it again.
     """
     unseen = np.vstack([~present[:-1], absent[-1:]])
     falls, stays = ((present[:-1] & then[1:]).sum(axis=0) for then in (unseen, present))
@@ -448,7 +453,9 @@ def _closed(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
     # A run that has ended had every week in which to come about, and sparse rows prove little.
     unlikely = np.where(until < np.inf, 0.01 / present.size, np.where(present.any(0), 3e-4, 1e-2))
     needed = np.log(unlikely * (1.01 - overall) ** 2) / np.log(chance.clip(1e-9, 0.999))
-    return np.minimum(until, count[-1]) - before >= np.maximum(needed, 3)
+    return np.minimum(until, count[-1]) - before >= np.maximum(
+        needed, 3 + 5 * blanks * present.any(0)
+    )
 
 
 def _market_of(days: np.ndarray) -> str | None:
