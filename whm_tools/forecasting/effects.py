@@ -245,7 +245,9 @@ class Effects:
         if 2 * usable.sum() < (present := ~np.isnan(response)).sum():
             usable = present
         # Effects drift, so of a long series only the latest year is used.
-        usable = np.flatnonzero(usable)[-int(np.clip(YEAR / timeline.step[series], 9000, 110_000)) :]
+        usable = np.flatnonzero(usable)[
+            -int(np.clip(YEAR / timeline.step[series], 9000, 110_000)) :
+        ]
         slot = np.zeros(len(usable))
         for cycle, slots in zip(timeline.cycles[series], timeline.slots[rows].T, strict=True):
             slot = slots[usable] if 1 < cycle < len(usable) / 2.5 else slot
@@ -348,7 +350,9 @@ def _rows_of(timeline: Timeline, series: int) -> slice:
     return slice(timeline.first[series], timeline.now[series] + timeline.horizon)
 
 
-def _ridge(grams: np.ndarray, prior: np.ndarray | None = None, series: int = 1) -> tuple[np.ndarray, float]:
+def _ridge(
+    grams: np.ndarray, prior: np.ndarray | None = None, series: int = 1
+) -> tuple[np.ndarray, float]:
     """Weights, and the share of the squared error that they leave in blocks they did not see.
 
     The ridge is adaptive: a column that does little is penalised more, and so drops out.

@@ -112,6 +112,7 @@ class Season:
         place[self.order] = number
         begins = np.diff(slot[self.order], prepend=-1) | np.diff(first[self.order], prepend=-1)
         start = np.maximum.accumulate(np.where(begins, number, 0))[place]
+        self.earlier = start, place  # the stretch of `order` that came before each in its slot
         usual = self._departures(start, place, _MANY)
         usual *= self._growth(size[np.maximum(number - 1, first)], self._sizes(start, place, _MANY))
         self._agreement = RunningMean(usual * self._departure), RunningMean(usual**2)
@@ -180,6 +181,45 @@ class Season:
         }
 
 
+class LocalRegression:
+    """How the readings have lately answered a few covariates, whose effects may have drifted."""
+
+    def __init__(
+        self, season: Season, known: np.ndarray, first: np.ndarray, span: np.ndarray, cycles: int
+    ) -> None:
+        """Each column is taken less its mean in the same slot of the latest `cycles`."""
+        self._cycles, table = cycles, np.column_stack([known, season.values])
+        self._usual = [RunningMean(column[season.order]) for column in table.T]
+        start, place = season.earlier
+        gaps = (table.T - [usual(start, place, cycles) for usual in self._usual]) * (place > start)
+        self._gaps = [RunningMean(gap) for gap in gaps]
+        # An outlier would rule a short regression, so it counts for less.
+        miss, number = np.abs(gaps[-1]), np.arange(len(table))
+        usual = RunningMean(miss)(first, number + 1, 4 * cycles * span)
+        gaps = gaps * np.sqrt((usual + 1e-6) / np.maximum(miss, usual + 1e-6))
+        self._pairs = np.triu_indices(len(gaps))
+        self._products = [RunningMean(gaps[i] * gaps[j]) for i, j in zip(*self._pairs, strict=True)]
+
+    def __call__(
+        self, known: np.ndarray, places: Any, first: np.ndarray, end: np.ndarray, span: np.ndarray
+    ) -> list[np.ndarray]:
+        """Its forecast at rows with these covariates and slots, and then its latest errors."""
+        gram = np.empty((len(end), len(self._gaps), len(self._gaps)))
+        readings = np.maximum(2 * self._cycles * span, 50)
+        products = np.hstack([product(first, end, readings) for product in self._products])
+        gram[:, *self._pairs] = gram[:, *self._pairs[::-1]] = products
+        ridge = (
+            np.eye(len(self._gaps) - 1) * (0.01 + 3 / np.minimum(end - first, readings))[..., None]
+        )
+        slopes = np.linalg.solve(gram[:, :-1, :-1] + ridge, gram[:, :-1, -1:]).transpose(1, 0, 2)
+        *usual, level = (one(*places, self._cycles) for one in self._usual)
+        found = [level + (slopes * (np.moveaxis(known, -1, 0) - usual)).sum(axis=0)]
+        for count in (1, span):
+            *gaps, miss = (gap(first, end, count) for gap in self._gaps)
+            found.append(miss - (slopes * gaps).sum(axis=0))
+        return found
+
+
 class Summaries:
     """Running summaries of every series, from which any window is described."""
 
@@ -227,6 +267,16 @@ class Summaries:
             earlier = np.maximum(number - span, first)
             x, y = (one - one[earlier] for one in (effect[present], values))
             self._response = RunningMean(x * y), RunningMean(x * x)
+
+        self._regressions = []
+        if known.shape[1] and self._seasons:
+            weekday = timeline.weekday(np.arange(len(known)))
+            weekend = [weekday == 5, weekday == 6] * ("hours" in timeline.traits.has)
+            self._regressors = np.column_stack([known[:, :3], *weekend])
+            self._regressions = [
+                LocalRegression(self._seasons[0][0], self._regressors[present], first, span, cycles)
+                for cycles in (P("LC1", 6), P("LC2", 21))
+            ]
 
         # How well each of three levels has foretold the next reading, and one further ahead.
         self._lag = max(2, timeline.horizon // 2)
@@ -299,7 +349,7 @@ class Summaries:
         since = np.maximum(count - span, 0)
         forecasts.append((level(span) - level(span, since)) / np.maximum(since, 1) * ahead)
 
-        seasonal, spreads = 0 * unit, []
+        seasonal, spreads, regressed = 0 * unit, [], []
         for number, (season, slot, cycle) in enumerate(self._seasons):
             cycle = cycle[series]
             said, trust = (
@@ -334,6 +384,12 @@ class Summaries:
                 ]
                 forecasts += [extreme(some, axis=0) - own_level for extreme in (np.min, np.max)]
                 start, stop = season.places(slot[row], first, end)
+                for regression in self._regressions:
+                    local, *misses = regression(
+                        self._regressors[row], (start, stop), first, end, span
+                    )
+                    local = np.where(stop > start, local - centre - usual, 0)
+                    regressed += [local, local + misses[1], local + misses[0]]
                 held = np.minimum(stop - start, 28)
                 overall = miss(self._misses[0][1], 28 * span) + floor
                 share = (self._slot_misses(start, stop, 28) + floor) / overall
@@ -341,6 +397,7 @@ class Summaries:
                 unit = unit * share**0.7
                 context.append(np.log(share))
         base = centre + seasonal
+        forecasts += [one - usual * (len(self._seasons) > 1) for one in regressed]
         forecasts += [self._spike[end - 1], unfinished * -level(1)]
         if self._effect is not None:
             effect, start = self._effect, timeline.first[series]

@@ -46,7 +46,7 @@ class _Gates(nn.Module):
 
     def forward(self, inputs: Tensor, forecasts: Tensor) -> Tensor:
         gates = self.layers(inputs)
-        return P("BIAS", 0.3) * gates[..., -1] + P("GATE", 0.2) * (gates[..., :-1] * forecasts).sum(
+        return P("BIAS", 0.1) * gates[..., -1] + P("GATE", 0.1) * (gates[..., :-1] * forecasts).sum(
             dim=-1
         )
 
@@ -80,7 +80,9 @@ class Guide:
         def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
             columns = design, examples.target, examples.importance, examples.fold
             return _least_absolute(
-                *(column[rows] for column in columns), prior, (P("PF", 18.0) / examples.periods) ** 2
+                *(column[rows] for column in columns),
+                prior,
+                (P("PF", 18.0) / examples.periods) ** 2,
             )
 
         shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
@@ -114,6 +116,7 @@ class Guide:
             torch.as_tensor, (examples.target, examples.importance, examples.fold)
         )
         seen = [(fold != held).nonzero()[:, 0] for held in range(FOLDS)]
+        _NOISE = P("N1", 0.7), P("N2", 1.5)
         size, batch = (
             torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None],
             int(P("GB", 160)),
@@ -161,8 +164,8 @@ class Guide:
                     slice(held, None, FOLDS),
                 )
                 said[rows, 1:] += (
-                    P("BIAS", 0.3) * gates[..., -1]
-                    + P("GATE", 0.2)
+                    P("BIAS", 0.1) * gates[..., -1]
+                    + P("GATE", 0.1)
                     * (gates[..., :-1] * torch.as_tensor(self._simple(some))).sum(dim=-1)
                 ).T.numpy()
         return said / np.where(fold == UNSEEN, FOLDS, 1).astype(np.float32)[:, None]

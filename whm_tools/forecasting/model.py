@@ -155,7 +155,7 @@ class Model:
         allowed &= history.age >= history.earliest(timeline.now)
         allowed &= history.age < (timeline.now - timeline.first)[timeline.series]
         anchor = history.sample(
-            _MOST_EXAMPLES // steps,
+            P("ROWS", 60_000) // steps,
             timeline.now,
             allowed=allowed,
             aligned=timeline.cycles[:, 0].max(),
