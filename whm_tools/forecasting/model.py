@@ -1,172 +1,277 @@
-"""One series with its fit, ready to be asked about the steps after its last reading."""
+"""The one model of a file's series: how it is fitted, and what it makes of any window."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from whm_core.errors import WhmError
-from whm_tools.forecasting.choices import whole_anchors
-from whm_tools.forecasting.fitting import Fit, Setup, Track, fit_series, make_track, readings
-from whm_tools.forecasting.forecasting import Forecasting
-from whm_tools.forecasting.outlook import Outlook, look_out, memory_anchors
-from whm_tools.forecasting.wording import when
-from whm_tools.reading.extending import extend
-from whm_tools.reading.panel import UserSeries
+from whm_core.guidance.relevance import FOLDS, P, Relevance, Residuals
+from whm_core.protocol.windows import Queries, query_uniforms
+from whm_tools.forecasting.effects import Effects, eventful
+from whm_tools.forecasting.features import LARGEST, NAMED_SERIES, Features, Summaries
+from whm_tools.forecasting.guide import UNSEEN, Examples, Guide
+from whm_tools.forecasting.timeline import Timeline
+from whm_tools.reading.clock import YEAR
 
-
-@dataclass(frozen=True)
-class Present:
-    """The query at a series' end, and the memory that suits it."""
-
-    query: Outlook
-    forecasting: Forecasting
-    times: pd.Index  # of the horizon's steps
-    covariates: np.ndarray  # over those steps
+_MOST_EXAMPLES = P("ROWS", 60_000)
+_STEPS_A_WINDOW = P("SW", 6)  # of its steps, so many are learnt from
+_FEWEST_OUTCOMES = 30  # with fewer distinct readings to learn from, nothing is learnt
+_ROWS_AT_ONCE = 16_000  # of features, which then stay in the processor's cache
+_ROWS_KEPT = 2_000_000  # later rows of a timeline are summarised again when they are needed again
 
 
-class SeriesModel:
-    def __init__(self, given: UserSeries, fit: Fit, setup: Setup) -> None:
-        """`given` may end in rows with no reading, which hold the covariates that are to come."""
-        self.given, self.series, self.fit, self.setup = given, given.observed, fit, setup
-        self._present: Present | None = None
+@dataclass(frozen=True, kw_only=True)
+class Encoded:
+    """Windows as the model sees them, a row each. Values are less what is known ahead."""
+
+    anchor: np.ndarray
+    centre: np.ndarray  # (windows, steps): the guide's forecast
+    spread: np.ndarray  # the size of surprise to expect
+    surprise: np.ndarray  # (value − centre) / spread; NaN at gaps and in the future
+    effect: np.ndarray
+    key: np.ndarray  # (windows, steps, features): the learned relevance
+    outline: np.ndarray  # (windows, features): what a reader would compare
+    readings: np.ndarray
+    signed: np.ndarray
+    unfinished: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.anchor)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
 
     @classmethod
-    def fitted(cls, given: UserSeries, setup: Setup) -> "SeriesModel":
-        fit, track = fit_series(given.observed, setup)
-        model = cls(given, fit, setup)
-        if not given.covariates.size and model._fault() is None:
-            model._present = model._look_ahead(track)
-        return model
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
-    def extended(self, more: UserSeries, *, counted: bool) -> "SeriesModel":
-        """The same fit, on a longer series. Rows that it has already may be given again."""
-        longer = extend(self.series, more, self.setup.clock, counted=counted)
-        coming = self.given[len(self.series.times) :]
-        if coming.covariates.size:  # newer covariates take the place of these
-            longer = extend(longer, coming, self.setup.clock)
-        return SeriesModel(longer, self.fit, self.setup)
+
+class History:
+    """A timeline with the effects of what is known ahead taken out, and all its windows."""
+
+    def __init__(self, timeline: Timeline, effects: Effects) -> None:
+        self.timeline, self.effects, self.effect = timeline, effects, effects.on(timeline)
+        self.values = timeline.values
+        if effects.exist:
+            self.values = effects.applied(
+                self.values, -self.effect, timeline.number[timeline.series]
+            )
+        self.eventful = eventful(timeline)
+        self.known = effects.term_values(timeline.covariates, effects.shown)
+        self._parts, self._summaries = list(timeline.parts()), dict[int, Summaries]()
+
+    def describe(
+        self, anchor: np.ndarray, step: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Features]]:
+        """Some of these rising anchors at a time, with the rows of their steps, and features."""
+        step = np.broadcast_to(step, (len(anchor), step.shape[-1]))
+        size = max(1, _ROWS_AT_ONCE // step.shape[1])
+        for number, (rows, _) in enumerate(self._parts):
+            first, end = anchor.searchsorted([rows.start, rows.stop])
+            if first < end:
+                summaries = self._summarised(number)
+            for some in (slice(at, min(at + size, end)) for at in range(first, end, size)):
+                features = summaries.describe(anchor[some] - rows.start, step[some])
+                yield anchor[some], anchor[some, None] + step[some], features
+
+    def _summarised(self, number: int) -> Summaries:
+        if number in self._summaries:
+            return self._summaries[number]
+        (rows, part), effects = self._parts[number], self.effects
+        effect = self.effect[rows] * effects.level[effects.row_of(part.number)][part.series]
+        summaries = Summaries(
+            part, self.values[rows], self.known[rows], effect if effects.exist else None
+        )
+        if rows.stop <= _ROWS_KEPT:
+            self._summaries[number] = summaries
+        return summaries
+
+    def sample(
+        self, count: int, standing: np.ndarray, *, allowed: np.ndarray, aligned: float, among: slice
+    ) -> np.ndarray:
+        """So many of the `allowed` rows, as anchors. `standing` is each series' anchor just then.
+
+        Each has a fixed random priority, so the sample barely changes as rows are added. Windows
+        at the point of the cycle where their series now stands are `aligned` times as likely.
+        """
+        timeline, anchor = self.timeline, among.start + np.flatnonzero(allowed)
+        if len(anchor) <= count:
+            return anchor
+        phase = timeline.slots[:, 0]
+        same = phase[anchor] == phase[standing][timeline.series[anchor]]
+        priority = self._priority[anchor] + np.float32(np.log(aligned)) * same
+        return np.sort(anchor[np.argpartition(-priority, count)[:count]])
 
     @cached_property
-    def events(self) -> dict[str, np.ndarray]:
-        """The rows of each holiday and event, on through the horizon."""
-        times, setup = self.series.times, self.setup
-        return setup.known.on(
-            times.append(setup.clock.after(times[-1], setup.horizon)), setup.clock
-        )[1]
+    def age(self) -> np.ndarray:
+        return self.timeline.age(np.arange(len(self.values))).astype(np.int32)
 
-    @cached_property
-    def missing(self) -> int:
-        return int(np.isnan(readings(self.series)).sum())
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        values, choices = readings(self.series), self.fit.choices
-        windows = len(whole_anchors(values, choices.lookback, choices.horizon))
-        return {
-            "rows": len(values),
-            "missing": self.missing,
-            **{
-                name: getattr(choices, name)
-                for name in ("cycles", "lookback", "stride", "pool", "spacing")
-            },
-            "level_matters": self.fit.level_matters,
-            "windows": windows,
-            "skipped_windows": len(values) - choices.lookback - choices.horizon + 1 - windows,
-        }
-
-    @cached_property
-    def gaps(self) -> str:
-        """In words, or empty if there are none."""
-        if not (missing := self.missing):
-            return ""
-        first = self.series.times[np.isnan(readings(self.series)).argmax()]
-        return (
-            f"{missing:,} {'step is' if missing == 1 else 'steps are'} missing, the first at "
-            f"{when(first, self.setup.clock)}, so "
-            f"{self.summary['skipped_windows']:,} windows were skipped"
+    def earliest(self, standing: np.ndarray) -> int:
+        """The age of the first windows that are worth having: later, if no series is young."""
+        ages = standing - self.timeline.first
+        return int(
+            np.clip(ages[ages > 0].min() // 4, 1, 2 * max(4, self.timeline.cycles[:, 0].max()))
         )
 
-    def present(self, coming: UserSeries | None = None) -> Present:
-        """`coming` holds covariates for the horizon, if the series itself does not."""
-        if fault := self._fault():
-            raise WhmError(fault)
-        if coming is None and self._present is not None:
-            return self._present
-        ahead = self._covariates_ahead(coming or self.given)
-        present = self._look_ahead(make_track(self.series, self.fit, self.setup, ahead))
-        if coming is None:
-            self._present = present
-        return present
+    def in_future(self, flags: np.ndarray) -> np.ndarray:
+        """For each row as an anchor, how many steps of its future are flagged."""
+        horizon, total = self.timeline.horizon, np.cumsum(flags, dtype=np.int32)
+        total = np.concatenate([[0], total, np.repeat(total[-1], horizon - 1)], dtype=np.int32)
+        return total[horizon:] - total[:-horizon]
 
-    def memory(self, phase: int) -> Outlook:
-        """Its windows, as candidates for another series' query at this point of the cycle."""
-        if self._present is not None and self._present.query.phase[0] == phase:
-            return self._present.forecasting.search.memory
-        track = make_track(self.series, self.fit, self.setup)
-        return look_out(track, self.fit, memory_anchors(track, self.fit, phase))
+    @cached_property
+    def _priority(self) -> np.ndarray:
+        """Gumbel's draws, which lean to recent windows, to rare ones, and to short series."""
+        timeline, lengths = self.timeline, self.timeline.traits.length
+        length = np.maximum(lengths, np.median(lengths[: timeline.traits.fitted]) / 4)
+        priority = np.empty(len(self.values), np.float32)
+        for rows, part in self._parts:
+            number, age = part.number[part.series], self.age[rows]
+            windows = Queries(channel=number, anchor=age, time=age, past=age, context=age)
+            draw = -np.log(-np.log(query_uniforms(windows, 0, 1)[:, 0] + 1e-17))
+            priority[rows] = (
+                draw + P("REC", 3.0) * age / length[number] - np.log(length)[number] / 2
+            )
+        rare = self.eventful | (np.abs(self.known) > 2.3).any(axis=1)
+        return priority + np.float32(1.5) * (self.in_future(rare) > 0)
 
-    def _look_ahead(self, track: Track) -> Present:
-        fit, rows = self.fit, len(track.values)
-        query = look_out(track, fit, np.array([rows]))
-        memory = look_out(track, fit, memory_anchors(track, fit, query.phase[0]))
-        forecasting = Forecasting(memory, fit, self.setup.retriever, query)
-        times = track.timeline.times[rows:].copy(deep=True)
-        return Present(
-            query, forecasting, times, track.covariates[rows:] * fit.scale[1:] + fit.centre[1:]
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    effects: Effects
+    guide: Guide | None = None  # None if there was too little to learn from
+    relevance: Relevance | None = None
+    edges: np.ndarray  # the times at which blocks begin
+    periods: float = 0  # how many separate horizons it learnt from
+
+    @classmethod
+    def fit(cls, history: History) -> Self:
+        timeline, horizon = history.timeline, history.timeline.horizon
+        steps = min(horizon, _STEPS_A_WINDOW)
+        allowed = history.in_future(~np.isnan(history.values)) > 0
+        allowed &= history.age >= history.earliest(timeline.now)
+        allowed &= history.age < (timeline.now - timeline.first)[timeline.series]
+        anchor = history.sample(
+            _MOST_EXAMPLES // steps,
+            timeline.now,
+            allowed=allowed,
+            aligned=timeline.cycles[:, 0].max(),
+            among=slice(0, None),
+        )
+        steps = min(horizon, max(steps, _MOST_EXAMPLES // 3 // max(len(anchor), 1)))
+        draws = np.random.default_rng(0).random((len(anchor), steps))
+        step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
+        parts = []
+        for some, rows, features in history.describe(anchor, step):
+            target = (history.values[rows] - features.base) / features.unit
+            importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
+            columns = (
+                features.inputs,
+                target.clip(-LARGEST, LARGEST),
+                importance,
+                rows,
+                rows - some[:, None],
+            )
+            parts.append([column[~np.isnan(target)] for column in columns])
+        untaught = cls(effects=history.effects, edges=np.empty(0, np.int64))
+        if not parts:
+            return untaught
+        inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
+        target, importance = (
+            target.astype(np.float32),
+            (importance / importance.mean()).astype("f4"),
         )
 
-    def _fault(self) -> str | None:
-        """Why the latest window cannot serve as a query."""
-        series, lookback = self.series, self.fit.choices.lookback
-        blank = len(self.given.values) - len(series.values)
-        if blank and np.isnan(self.given.covariates[-blank:]).all():
-            return (
-                f"its latest {blank} rows have no value. Remove them, or ask as_of its last "
-                f"reading, {series.times[-1]}"
-            )
-        latest = series[-lookback:]
-        if len(gaps := np.flatnonzero(np.isnan(readings(latest)))):
-            what = "a value or covariate" if series.covariates.size else "a value"
-            return (
-                f"{len(gaps)} of its latest {lookback} steps lack {what}, the last at "
-                f"{latest.times[gaps[-1]]}. Fill them, set a shorter lookback, or ask as_of an "
-                "earlier time"
-            )
-        return None
-
-    def _covariates_ahead(self, source: UserSeries) -> np.ndarray | None:
-        if not self.series.covariates.size:
-            return None
-        times = self.setup.clock.after(self.series.times[-1], self.setup.horizon)
-        given = source.times
-        if not isinstance(times, pd.DatetimeIndex):
-            given = times if given.equals(pd.RangeIndex(len(times))) else given  # as an array's are
-        elif given.tz is None or times.tz is None:
-            given, times = given.tz_localize(None), times.tz_localize(None)
-        rows = (
-            pd.Series(np.arange(len(given)), given)
-            .groupby(level=0)
-            .first()
-            .reindex(times, fill_value=-1)
-            .to_numpy()
+        time, outcomes = timeline.time[row], len(np.unique(row))
+        edges = np.quantile(time, np.arange(1, 2 * FOLDS) / (2 * FOLDS), method="lower")
+        block = edges.searchsorted(time)
+        if outcomes < _FEWEST_OUTCOMES or len(np.unique(block % FOLDS)) < FOLDS:
+            return untaught
+        # Series that run side by side share much of their luck, so they count as their root.
+        lengths = timeline.now - timeline.first
+        periods = float(lengths.sum() / horizon / len(lengths) ** P("SP", 0.75))
+        number = timeline.number[timeline.series[row]]
+        examples = Examples(
+            inputs=inputs,
+            forecasts=features.forecasts,
+            target=target,
+            importance=importance,
+            number=number,
+            fold=block % FOLDS,
+            periods=periods,
         )
-        missing = (rows < 0) | np.isnan(source.covariates[rows]).any(axis=1)
-        if missing.any():
-            raise WhmError(
-                f"its covariates are needed from {times[0]} to {times[-1]}, and are missing at "
-                f"{missing.sum()} of those steps, first at {times[missing.argmax()]}. Pass them as "
-                "X_df, or as further rows with no value"
+        effort = np.clip(np.sqrt(outcomes / P("EFF", 10_000)), 0.2, 1)
+        named = len(lengths) * (1 < len(lengths) <= NAMED_SERIES)
+        guide = Guide.fit(examples, named, int(P("GS", 400) * effort))
+        centre = guide(inputs, number, examples.fold)
+        residuals = Residuals(
+            inputs=_with_centre(guide, inputs, centre),
+            residual=target - centre,
+            importance=importance,
+            step=step,
+            block=block,
+        )
+        relevance = Relevance.fit(residuals, int(P("RS", 200) * effort))
+        return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
+
+    def encode(self, history: History, anchor: np.ndarray, steps: int) -> Encoded:
+        """The windows at these rising anchors, over their first steps."""
+        described = history.describe(anchor, np.arange(steps))
+        return Encoded.joined([self._encoded(history, *some) for some in described])
+
+    def _encoded(
+        self, history: History, anchor: np.ndarray, rows: np.ndarray, features: Features
+    ) -> Encoded:
+        timeline, shape = history.timeline, rows.shape
+        centre, spread, key = features.base, features.unit, np.zeros((*shape, 1), np.float32)
+        if self.guide and self.relevance:
+            inputs, number = (
+                features.inputs.reshape(rows.size, -1),
+                timeline.number[timeline.series[rows]],
             )
-        return source.covariates[rows]
+            learnt = (number < timeline.traits.fitted) & (
+                history.age[rows] < timeline.traits.length[number]
+            )
+            fold = np.where(learnt, self.edges.searchsorted(timeline.time[rows]) % FOLDS, UNSEEN)
+            move = self.guide(inputs, number.ravel(), fold.ravel())
+            key, scale = self.relevance(_with_centre(self.guide, inputs, move))
+            centre, spread = centre + spread * move.reshape(shape), spread * scale.reshape(shape)
+        surprise = ((history.values[rows] - centre) / spread).clip(-LARGEST, LARGEST)
+        expected = (centre - centre.mean(axis=1, keepdims=True)) / features.usual_unit
+        outline = [features.outline, np.arcsinh(expected.max(axis=1, keepdims=True)) / 2]
+        return Encoded(
+            anchor=anchor,
+            centre=centre.astype(np.float32),
+            spread=spread.astype(np.float32),
+            surprise=surprise.astype(np.float32),
+            effect=history.effect[rows],
+            key=key.reshape(*shape, -1),
+            outline=np.hstack([*outline, _occasion(history, rows)], dtype=np.float32),
+            readings=features.readings,
+            signed=features.signed,
+            unfinished=features.unfinished,
+        )
 
 
-def as_it_stood(series: UserSeries, time: object, horizon: int) -> UserSeries:
-    """No reading after `time` is left. Covariates are known ahead, so a horizon of them stays."""
-    rows = int(series.times.searchsorted(time, side="right"))
-    series = series[: rows + horizon * bool(series.covariates.size)]
-    values = series.values.copy()
-    values[rows:] = np.nan
-    return replace(series, values=values)
+def _with_centre(guide: Guide, inputs: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return np.column_stack([guide.standardised(inputs), np.arcsinh(2 * centre)])
+
+
+def _occasion(history: History, rows: np.ndarray) -> np.ndarray:
+    """The kind of days that each window's future holds, and their covariates' extremes."""
+    timeline, known = history.timeline, history.known[rows]
+    weekday, middle = timeline.weekday(rows), rows[:, rows.shape[1] // 2]
+    columns = [2 * (weekday > 4).mean(axis=1), (weekday == 6).mean(axis=1)]
+    columns += [wave / 2 for wave in timeline.waves(middle, YEAR)]
+    columns.append(2 * np.sqrt(history.eventful[rows].mean(axis=1)))
+    for kind, name in history.effects.names:
+        if kind != "day of the month":
+            on = timeline.events.get((kind, name), rows[:0, 0])
+            steps = on.searchsorted(rows[:, -1], "right") - on.searchsorted(rows[:, 0])
+            columns.append(np.sqrt(steps / rows.shape[1]))
+    weight = 1 / np.sqrt(1 + np.arange(known.shape[2]))  # the strongest come first
+    extremes = [weight * one(known, axis=1) for one in (np.mean, np.max, np.min)]
+    return np.column_stack([*columns, *extremes])

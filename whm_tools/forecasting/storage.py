@@ -1,33 +1,31 @@
 """A fitted model as one file: NumPy arrays and a JSON manifest in a zip archive, with no pickle."""
 
 import json
-import tempfile
-import zipfile
-import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow
 
 from whm_core.errors import WhmError
-from whm_core.guidance.crossfit import Forecaster
-from whm_tools.forecasting.choices import Choices
+from whm_core.files import written_whole
+from whm_core.guidance.relevance import Relevance
+from whm_tools.forecasting.backbone import Fusion
+from whm_tools.forecasting.calendar import Calendar
 from whm_tools.forecasting.effects import Effects
-from whm_tools.forecasting.fitting import Fit, Setup
-from whm_tools.forecasting.known import Known
-from whm_tools.forecasting.model import SeriesModel
-from whm_tools.forecasting.regression import StepRegression
-from whm_tools.reading.clock import Clock
-from whm_tools.reading.panel import UserSeries
+from whm_tools.forecasting.guide import Guide
+from whm_tools.forecasting.model import Model
+from whm_tools.forecasting.timeline import Traits
+from whm_tools.reading import Panel
 
-# Weights mean nothing apart from the guide's inputs, so a change to those needs a new format.
-FORMAT = 1
+# Weights mean nothing apart from the features, so a change to those needs a new format. Files in
+# earlier ones then give their series and settings, and are fitted afresh.
+FORMAT = 2
 
 
-def save(path: Path, about: dict[str, Any], models: list[SeriesModel]) -> None:
+def save(
+    path: Path, settings: dict[str, Any], calendar: Calendar, panel: Panel, **fit: Any
+) -> None:
     """An earlier file at `path` is replaced only by a whole new one."""
     arrays: dict[str, Any] = {}
 
@@ -41,73 +39,69 @@ def save(path: Path, about: dict[str, Any], models: list[SeriesModel]) -> None:
 
     manifest = {
         "format": FORMAT,
-        "about": about,
-        "setup": asdict(models[0].setup) | {"clock": models[0].setup.clock.to_json()},
-        "series": [_series_out(model.given) | {"fit": asdict(model.fit)} for model in models],
+        "settings": settings,
+        "calendar": asdict(calendar),
+        "panel": panel.stored(),
+        "fit": {name: part and asdict(part) for name, part in fit.items()},
     }
     text = json.dumps(manifest, default=set_aside)
     if not path.parent.is_dir() or path.is_dir():
         raise WhmError(f"A model cannot be saved as {path}: name a file in a folder that exists.")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-        draft = Path(folder) / "model.npz"
-        np.savez_compressed(draft, manifest=np.frombuffer(text.encode(), np.uint8), **arrays)
-        draft.replace(path)
+    with written_whole(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, manifest=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def load(path: Path) -> tuple[dict[str, Any], list[SeriesModel]]:
+def load(path: Path) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
+    """What `save` was given. The fit is empty if it must be made again."""
     if not path.is_file():
         raise WhmError(f"There is no saved model at {path}.")
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            text = stored["manifest"].tobytes()
-            if (version := json.loads(text)["format"]) > FORMAT:
-                raise WhmError(
-                    f"{path} was saved by a newer release, in format {version}. Upgrade."
+    with path.open("rb") as file:
+        try:
+            with np.load(file, allow_pickle=False) as stored:
+                text = stored["manifest"].tobytes()
+                if (version := json.loads(text)["format"]) > FORMAT:
+                    raise WhmError(
+                        f"{path} was saved by a newer release, in format {version}. Upgrade."
+                    )
+                manifest = json.loads(
+                    text,
+                    object_hook=lambda part: (
+                        stored[part["array"]] if list(part) == ["array"] else part
+                    ),
                 )
-            manifest = json.loads(
-                text,
-                object_hook=lambda part: stored[part["array"]] if list(part) == ["array"] else part,
-            )
-        known = manifest["setup"]["known"]
-        parts = {
-            "clock": Clock.from_json(manifest["setup"]["clock"]),
-            "known": Known(known["country"], tuple(map(tuple, known["events"]))),
+            return _from_format_1(manifest) if version == 1 else _from_format_2(manifest)
+        except (WhmError, MemoryError):
+            raise
+        except Exception as error:  # one flipped bit can make zipfile raise almost anything
+            raise WhmError(f"{path} is damaged, or is not a model that `save` wrote.") from error
+
+
+def _from_format_2(
+    manifest: dict[str, Any],
+) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
+    def built(stored: dict[str, Any], **kinds: Any) -> dict[str, Any]:
+        return stored | {
+            name: stored[name] and kind(**stored[name]) for name, kind in kinds.items()
         }
-        setup = Setup(**manifest["setup"] | parts)
-        models = [
-            SeriesModel(_series_in(one), _fit_in(one["fit"]), setup) for one in manifest["series"]
-        ]
-        return manifest["about"], models
-    except WhmError:
-        raise
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise WhmError(f"{path} is damaged, or is not a model that `save` wrote.") from None
+
+    fit = manifest["fit"]
+    fit["model"] = built(fit["model"], effects=Effects, guide=Guide, relevance=Relevance)
+    fit = built(fit, traits=Traits, model=Model, fusion=Fusion)
+    return (
+        manifest["settings"],
+        _calendar(manifest["calendar"]),
+        Panel.from_stored(manifest["panel"]),
+        fit,
+    )
 
 
-def _series_out(series: UserSeries) -> dict[str, Any]:
-    times, zone = series.times, None
-    if getattr(times, "tz", None) is not None:
-        times, zone = times.tz_convert(None), pyarrow.array(times[:1]).type.tz
-    return vars(series) | {"times": times.to_numpy(), "zone": zone}
+def _from_format_1(
+    manifest: dict[str, Any],
+) -> tuple[dict[str, Any], Calendar, Panel, dict[str, Any]]:
+    setup = manifest["setup"]
+    settings = {name: setup[name] for name in ("horizon", "retriever", "lookback")}
+    return settings, _calendar(setup["known"]), Panel.from_format_1(manifest), {}
 
 
-def _series_in(stored: dict[str, Any]) -> UserSeries:
-    times = pd.Index(stored["times"])
-    if stored["zone"]:
-        times = times.tz_localize("UTC").tz_convert(stored["zone"])
-    return UserSeries(stored["name"], times, stored["values"], stored["covariates"])
-
-
-def _fit_in(stored: dict[str, Any]) -> Fit:
-    def forecaster(part: dict[str, Any]) -> Forecaster:
-        members = [(weight, StepRegression(**guide)) for weight, guide in part["members"]]
-        return Forecaster(members, part["horizon"], part["edges"])
-
-    choices, effects = stored["choices"], stored["effects"]
-    parts: dict[str, Any] = {
-        "choices": Choices(**choices | {"cycles": tuple(choices["cycles"])}),
-        "effects": Effects(**effects | {"names": tuple(effects["names"])}),
-        "guide": forecaster(stored["guide"]),
-        "sizes": forecaster(stored["sizes"]),
-    }
-    return Fit(**stored | parts)
+def _calendar(stored: dict[str, Any]) -> Calendar:
+    return Calendar(stored["country"], tuple(map(tuple, stored["events"])))
