@@ -81,11 +81,11 @@ class Grid:
 
     def until(self, end: int) -> "Grid":
         """With further steps that have no rows."""
-        step = SECOND * (self.clock.seconds or 0) or self.clock.step
-        more = self.clock.after(self.times[-1], int((end - ticks_of(self.times)[-1]) // step) + 2)
-        more = more[ticks_of(more) <= end]
-        rows = np.pad(self.rows, (0, len(more)), constant_values=-1)
-        return Grid(self.clock, self.times.append(more), rows)
+        ticks, step = ticks_of(self.times), SECOND * (self.clock.seconds or 0) or self.clock.step
+        more = ticks_of(self.clock.after(self.times[-1:], int((end - ticks[-1]) // step) + 2))
+        ticks = np.append(ticks, more[more <= end])
+        rows = np.append(self.rows, np.full(len(ticks) - len(self.rows), -1))
+        return Grid(self.clock, as_times(ticks, self.times), rows)
 
     def fill(self, given: Rows, absent: float) -> Rows:
         """A row for each step, with this value where there was none."""
@@ -171,15 +171,15 @@ def lay_out(
     for name, grid in grids.items():
         if zeros.get(name):  # it sold nothing since, until the export ends or its blank rows begin
             blanks = given[name].ticks[given[name].ticks > read[name].ticks[-1]]
-            grid = grid.until((blanks - 1).min(initial=ends[grid.clock.seconds or 0]))
+            end = found.conventions.cutoff or ends[grid.clock.seconds or 0]
+            grid = grid.until((blanks - 1).min(initial=end))
         elif grid.lacks_rows and (shut := (grid.rows < 0) & closes.get(absent, grid.shut)).any():
             days = (grid.clock.wall(grid.times) // DAY).astype("M8[D]")
             closed |= set(days[shut][~np.isin(days[shut], days[~shut])].tolist())
             grid = replace(grid, times=grid.times[~shut], rows=grid.rows[~shut])
         outside += [name] if len(read[name].ticks) > np.count_nonzero(grid.rows >= 0) else []
         _, values, covariates = grid.fill(read[name], 0 if zeros.get(name) else np.nan)
-        shown = grid.clock.zone if len(zones) == 1 else None
-        times = grid.times.tz_convert(shown) if shown else grid.times
+        times = grid.times.tz_convert(*zones) if grid.clock.zone and len(zones) == 1 else grid.times
         series.append(UserSeries(name, times, values, covariates, grid.clock))
     guessed = [name for name in grids if zeros.get(name) and not options.absent]
     found.tell(f"Took absent rows as zeros in {{}}. If wrong, set {option('absent')}.", guessed)

@@ -88,7 +88,7 @@ class Clock:
 
     def after(self, last_time: object, steps: int) -> pd.Index:
         """The times of the next `steps` rows."""
-        last = pd.Index([last_time])
+        last = last_time if isinstance(last_time, pd.Index) else pd.Index([last_time])
         if self.kind != "trading":
             return self.shifted(last, np.arange(1, steps + 1))
         slots = self._slots

@@ -90,6 +90,7 @@ class Conventions:
     counted: bool = False  # the rows had no times, and were numbered from 0
     binned: bool = False  # their times were gathered into periods
     absent: str | None = None  # "zero", for a log that was summed
+    cutoff: int | None = None  # the tick at which the rows were cut, to which absent zeros run
     week_label: str | None = None  # "either", if the signs disagree
     percents: dict[str, float] = field(default_factory=dict)  # each such column's typical size
 

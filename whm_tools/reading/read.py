@@ -77,7 +77,7 @@ class Panel:
 
     def before(self, cutoff: Any, horizon: int) -> "Panel":
         """What the rows up to the cutoff give alone, with later rows' covariates as plans."""
-        like, rows = self._given.like, {}
+        like, read, rows = self._given.like, self._found, {}
         if isinstance(like, pd.DatetimeIndex):
             cutoff = ticks_of(in_zone(pd.DatetimeIndex([cutoff]), 0, self.series[0].times.tz))[0]
         for name, one in self._given.rows.items():
@@ -88,7 +88,8 @@ class Panel:
                 rows[name] = kept._replace(values=values) if len(values) > end else kept
         if not rows:
             raise WhmError(f"No series has a reading by {as_times(np.array([cutoff]), like)[0]}.")
-        return _laid(replace(self._given, rows=rows), self.options, self._found, lenient=True)
+        read = replace(read, conventions=replace(read.conventions, cutoff=int(cutoff)))
+        return _laid(replace(self._given, rows=rows), self.options, read, lenient=True)
 
     def updated(self, new_rows: Any, **options: Any) -> "Panel":
         """With further rows, which are read as the first were.
@@ -97,7 +98,7 @@ class Panel:
         """
         chosen, rows = ReadOptions.of(**vars(self.options) | options), dict(self._given.rows)
         more, found = self._further(new_rows, chosen, "further")
-        usual = replace(self._found.conventions, words=found.conventions.words)
+        usual = replace(self._found.conventions, words=found.conventions.words, cutoff=None)
         if odd := found.conventions.percents.keys() - usual.percents.keys() & {*usual.readings}:
             raise WhmError(f"{listed(odd)} is now written in %, and was not. Write it as before.")
         found.tell("Added the series {}.", [name for name in more.rows if name not in rows])

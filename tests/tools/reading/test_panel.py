@@ -57,7 +57,7 @@ def through_json(panel):
     return Panel.from_stored(json.loads(json.dumps(stored | dict.fromkeys(arrays))) | arrays)
 
 
-@pytest.mark.parametrize("cutoff", ["2022-01-20", "2022-03-29", "2022-05-15", "2022-09-10"])
+@pytest.mark.parametrize("cutoff", ["2022-01-20", "2022-03-29", "2022-05-16", "2022-09-10"])
 def test_before_is_what_the_earlier_rows_give_alone(cutoff):
     earlier = as_panel(SHOPS, covariates=KNOWN).before(cutoff, 7)
     alone = as_panel(SHOPS[SHOPS["ds"] <= cutoff], covariates=KNOWN)
@@ -66,6 +66,14 @@ def test_before_is_what_the_earlier_rows_give_alone(cutoff):
     for ours, theirs in zip(earlier.ahead(7), alone.ahead(7, plans), strict=True):
         assert list(ours[0]) == list(theirs[0])
         np.testing.assert_array_equal(ours[1], theirs[1])
+
+
+def test_a_slow_sellers_zeros_run_to_the_cutoff_whatever_follows():
+    export = shop(3, DAYS, mean=0.7)[["ds", "y"]]
+    cutoff = DAYS.difference(export["ds"])[100]
+    for rows in (export, export[export["ds"] <= cutoff]):
+        (series,) = through_json(as_panel(rows).before(cutoff, 7)).series
+        assert (series.times[-1], series.values[-1]) == (cutoff, 0)
 
 
 def test_before_the_first_reading_there_is_nothing():
