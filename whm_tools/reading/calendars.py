@@ -221,8 +221,7 @@ def _grid(times: pd.Index, filled: np.ndarray, freq: str | None, label: str | No
     else:
         clock = stated or Clock("local", DAY)
         clock = _monthly(clock.wall(times), clock.step) if clock.kind == "month" else clock
-    if stated and freq:
-        clock = _agreed(clock, stated, freq, times)
+    clock = _agreed(clock, stated, freq, times) if stated and freq else clock
     if clock.kind != "position" and clock.step % WEEK == 0:
         day = int(weekday(clock.wall(read[-1:])[0] // DAY)) + 1
         usual = {1: "first", 5: "last", 6: "last"}.get(day)  # Sunday is as often either
@@ -289,9 +288,8 @@ def how_to_sum() -> str:
 def _by_the_month(walls: np.ndarray, gaps: np.ndarray, share: float) -> Clock | None:
     months, days, left = clocks.month_and_day(walls)
     apart, fixed = np.diff(months), np.ptp(days) == 0 or not left.any()
-    loose = share > 0.7 or np.ptp(days) < 5 or left.max() < 5
-    in_weeks = not (gaps % gaps.min()).any()
-    if apart.all() and (fixed or (loose and not in_weeks and np.median(gaps) > 26 * DAY)):
+    loose = (share > 0.7 or np.ptp(days) < 5 or left.max() < 5) and np.median(gaps) > 26 * DAY
+    if apart.all() and (fixed or (loose and (gaps % gaps.min()).any())):  # and not in weeks
         return _monthly(walls[-12:], _whole_step(apart))
     if np.ptp(days) == 15 and len(np.unique(days)) == 2 and 16 < days.max() < 29:
         return Clock("half-month", day=int(days.max()))
@@ -391,11 +389,8 @@ def _in_sessions(clock: Clock, times: pd.Index, blanks: bool) -> Grid | None:
     absent = np.zeros_like(present)
     absent.ravel()[between[strides[follows] <= per_week]] = True  # an outage shows nothing
 
-    closed = (
-        _closed_so_far(present, absent, span)
-        if span < 4 * WEEK
-        else _closed(present, absent, blanks)
-    )
+    young = span < 4 * WEEK
+    closed = _closed_so_far(present, absent, span) if young else _closed(present, absent, blanks)
     closed = np.broadcast_to(np.arange(7) >= 5 if weekdays else closed, present.shape)
     closed = closed & (closed.mean(axis=1, keepdims=True) > 0.1)  # less is a recurring gap
     if not closed.any() or closed[-1].all():
@@ -408,9 +403,8 @@ def _in_sessions(clock: Clock, times: pd.Index, blanks: bool) -> Grid | None:
         sessions = tuple((int(a * step + phase), int((b - 1) * step + phase)) for a, b in edges)
         market = _market_of(walls // DAY) if sessions[-1][-1] < 5 * DAY else None
         clock = replace(clock, kind="trading", sessions=sessions, market=market)
-    is_open = ~closed.ravel()[between]
-    is_open &= ~clocks.is_holiday(clock.market, (origin + between * step) // DAY)
-    between, follows = between[is_open], follows[is_open]
+    off = closed.flat[between] | clocks.is_holiday(clock.market, (origin + between * step) // DAY)
+    between, follows = between[~off], follows[~off]
     # A holiday or an early close ends with an opening, which daylight saving may move an hour.
     opening = (walls % DAY).min() + max(HOUR, step // 2)
     reopens = (np.diff(walls // DAY) > 0) & (walls[1:] % DAY <= opening)
@@ -453,9 +447,8 @@ def _closed(present: np.ndarray, absent: np.ndarray, blanks: bool) -> np.ndarray
     # A run that has ended had every week in which to come about, and sparse rows prove little.
     unlikely = np.where(until < np.inf, 0.01 / present.size, np.where(present.any(0), 3e-4, 1e-2))
     needed = np.log(unlikely * (1.01 - overall) ** 2) / np.log(chance.clip(1e-9, 0.999))
-    return np.minimum(until, count[-1]) - before >= np.maximum(
-        needed, 3 + 5 * blanks * present.any(0)
-    )
+    least = np.where(blanks & present.any(0), 8, 3)
+    return np.minimum(until, count[-1]) - before >= np.maximum(needed, least)
 
 
 def _market_of(days: np.ndarray) -> str | None:

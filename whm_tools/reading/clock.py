@@ -53,9 +53,8 @@ class Clock:
     @property
     def seconds(self) -> float | None:
         """The typical step."""
-        if self.kind == "position":
-            return None
-        return self.step * {"month": MONTH, "half-month": MONTH / 2}.get(self.kind, 1) / SECOND
+        unit = {"month": MONTH, "half-month": MONTH / 2}.get(self.kind, 1)
+        return None if self.kind == "position" else self.step * unit / SECOND
 
     @cached_property
     def cycles(self) -> tuple[int, ...]:
@@ -137,9 +136,7 @@ class Clock:
         if not self.in_months:
             return ticks_of(times) if self.kind == "elapsed" else self.wall(times)
         months, days, _ = month_and_day(self.wall(times))
-        if self.kind == "month":
-            return months
-        return 2 * months + (days > self.day - 8)
+        return months if self.kind == "month" else 2 * months + (days > self.day - 8)
 
     def shifted(self, origin: pd.Index, steps: np.ndarray, nudge: int = 0) -> pd.Index:
         """The times that lie these many steps after the one in `origin`."""

@@ -312,8 +312,7 @@ def _with_offsets(local: pd.Index, minutes: np.ndarray, found: Findings) -> pd.D
     dated = local.notna()
     if np.isnan(offsets := np.unique(minutes[dated])).all():
         return local
-    if np.isnan(offsets).any():
-        bare = local[dated & np.isnan(minutes)][0]
+    for bare in local[dated & np.isnan(minutes)]:
         raise WhmError(f"Some times have an offset from UTC, and some, such as {bare}, have none.")
     if len(offsets) == 1:
         return local.tz_localize(timezone(timedelta(minutes=float(offsets[0]))))

@@ -216,12 +216,10 @@ def _role(table: pd.DataFrame, name: str, kind: str) -> str:
     headless = unnamed and all(map(UNNAMED.match, [table.columns[0], *table.columns[-2:]]))
     if unnamed and not headless and table[name].map(text).ne("").sum() < min(4, len(table) / 5):
         return "stray"
-    if (numbers % 1).any():
-        return kind
-    if key(name) in CALENDAR_NAMES:  # MO is also Missouri, and hr a pulse
-        in_range = numbers.between(0, CALENDAR_NAMES[key(name)]).all()
+    if (whole := not (numbers % 1).any()) and key(name) in CALENDAR_NAMES:
+        in_range = numbers.between(0, CALENDAR_NAMES[key(name)]).all()  # hr is also a pulse
         return "calendar" if in_range or numbers.is_monotonic_increasing else kind
-    if len(numbers) < 3 or table.shape[1] == 1:
+    if not whole or len(numbers) < 3 or table.shape[1] == 1:
         return kind
     # ID and NO also name places, so those must be in order, or be a shuffled count.
     orderly = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing

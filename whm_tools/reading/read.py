@@ -27,6 +27,7 @@ from whm_tools.reading.options import Conventions, Findings, ReadOptions, by_nam
 from whm_tools.reading.tables import load
 
 _NONE = "(blank)"  # among words, a blank beside a reading is a level, such as no promotion
+_LASTING = ("freq", "real_values", "absent", "week_label")  # options that outlive one reading
 _NINES = (999.9, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
 _SENTINELS = np.sort([*_NINES, *np.negative([*_NINES, 99.9, 99.99, 999, 999.99, 32767, 32768])])
 
@@ -117,12 +118,10 @@ class Panel:
             ids = pd.concat([ids, added])
         unread = {n: why for n, why in self._found.skipped.items() if n not in rows} | found.skipped
         read = Findings(usual, [*dict.fromkeys(self._found.notes + found.notes)], unread)
-        lasting = {name: getattr(chosen, name) for name in ("absent", "freq", "week_label")}
-        given = replace(self._given, rows=rows, ids=ids)
-        panel = _laid(given, replace(self.options, **lasting), read)
-        for one in self.series:
-            if why := panel.skipped.get(one.name):
-                raise WhmError(f"The new rows do not continue series {one.name!r}: {why}.")
+        lasting = replace(self.options, **{name: getattr(chosen, name) for name in _LASTING})
+        panel = _laid(replace(self._given, rows=rows, ids=ids), lasting, read)
+        if broken := {s.name: why for s in self.series if (why := panel.skipped.get(s.name))}:
+            raise WhmError(f"The new rows do not continue their series. {by_name(broken)}")
         return panel
 
     def read(self, data: Any, **options: Any) -> "Panel":
@@ -276,7 +275,7 @@ def read_series(source: Any, **options: Any) -> pd.DataFrame:
             column = pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), levels)
         columns[f"{name} (column)" if name in columns else name] = column
     frame, notes = pd.DataFrame(columns, copy=False), tuple(dict.fromkeys(found.notes))
-    lasting = {n: getattr(chosen, n) for n in ("freq", "real_values", "absent", "week_label")}
+    lasting = {name: getattr(chosen, name) for name in _LASTING}
     frame.attrs = {"notes": notes, "skipped": found.skipped, "options": lasting}
     frame.attrs["conventions"] = vars(replace(usual, ids=[], times=[], readings=[], words={}))
     if told := notes + (f"Skipped {by_name(found.skipped)}",) * bool(found.skipped):
@@ -313,9 +312,8 @@ def _gather(source: Any, options: ReadOptions, found: Findings, purpose: str, li
     found.notes += told.get("notes", ())
     found.skipped |= told.get("skipped", {})
     vars(usual).update({n: v for n, v in told.get("conventions", {}).items() if v})
-    index = getattr(source, "index", None)
-    if isinstance(index, pd.DatetimeIndex) and isinstance(index.freq, pd.offsets.Week):
-        usual.week_label = "last" if index.freq.weekday else "either"  # Mondays may be starts
+    if isinstance(week := getattr(getattr(source, "index", None), "freq", None), pd.offsets.Week):
+        usual.week_label = "last" if week.weekday else "either"  # Mondays may be starts
     table, mark = load(source, options, found)
     layout = find_layout(table, options, found, from_file, purpose)
     usual.counted = not usual.times or bool(told.get("conventions", {}).get("counted"))
@@ -375,9 +373,8 @@ def _gather(source: Any, options: ReadOptions, found: Findings, purpose: str, li
         totals = [name for name in totals if is_sum(rows[name].values, np.column_stack(parts))]
         found.set_aside(f"the sum of the others (set {option('target_col')} to use it)", totals)
         rows = {name: one for name, one in rows.items() if name not in totals}
-    for name, one in rows.items() if purpose == "whole" else ():
-        if np.isnan(one.values[0]) and np.isnan(one.values).all():
-            found.skipped.setdefault(name, "it has no readings")
+    empty = (n for n, r in rows.items() if np.isnan(r.values[0]) and np.isnan(r.values).all())
+    found.skipped = {n: "it has no readings" for n in empty if like is None} | found.skipped
     if not (rows := {name: one for name, one in rows.items() if name not in found.skipped}):
         raise found.nothing_left()
     return Given(rows, times[:0], tuple(known), ids, lacking)
@@ -501,13 +498,12 @@ def _merged(column: np.ndarray, repeats: np.ndarray, rule: str) -> np.ndarray:
 
 def _continuing(old: Rows, new: Rows) -> Rows:
     """Rows with no times follow on, unless they begin with all or nearly all of the series."""
-    read = old.take(slice(np.flatnonzero(~np.isnan(old.values)).max(initial=-1) + 1))
-    again = new.values[: len(read.values)]
-    whole = len(again) == len(read.values)
+    end = np.flatnonzero(~np.isnan(old.values)).max(initial=-1) + 1
+    read, again = old.values[:end], new.values[:end]
     step = np.diff(old.ticks).min() if len(old.ticks) > 1 else 1
-    if whole and np.isclose(again, read.values, 1e-9, 0, equal_nan=True).mean() > 0.9:
+    if len(again) == len(read) and np.isclose(again, read, 1e-9, 0, equal_nan=True).mean() > 0.9:
         return new._replace(ticks=old.ticks[0] + step * new.ticks)
-    last = (read if old.covariates.size else old).ticks[-1]  # blank rows there are plans
+    last = old.ticks[end - 1 if old.covariates.size else -1]  # blank rows there are plans
     return new._replace(ticks=last + step * (new.ticks + 1))
 
 

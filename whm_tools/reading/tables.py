@@ -162,7 +162,7 @@ def _near_cells(sheet: bytes, found: Findings) -> bytes:
     rank = cache(lambda letters: sum((n - 64) * 26**p for p, n in enumerate(letters[::-1])))
     at = np.array([(rank(letters), int(row)) for letters, row in places])
     far = _far(at[:, 0], 50) | _far(at[:, 1], 1000)
-    far &= far.mean() < 0.1
+    far &= far.mean() < 0.1  # more are another table
     check_limit(at[~far].max(axis=0).prod(), MAX_CELLS, "cells")
     strays = [b"".join(places[n]).decode() for n in np.flatnonzero(far)]
     found.set_aside("cells far from the table", strays)
@@ -346,10 +346,8 @@ def _first_reading(rows: list[list[object]]) -> int:
 
     def is_reading(at: int) -> bool:
         pairs = set(zip(usual, map(kind_of_cell, rows[at]), strict=True))
-        if "date" in usual:
-            return ("date", "date") in pairs
-        seen = {kind for expected, kind in pairs if expected == "number"}
-        return "number" in seen and not seen & {"text", "date"}
+        seen = {kind for wanted, kind in pairs if wanted == "number"} & {"number", "text", "date"}
+        return ("date", "date") in pairs if "date" in usual else seen == {"number"}
 
     def is_names(at: int) -> bool:
         kinds = {kind_of_cell(cell) for n, cell in enumerate(rows[at]) if usual[n] != "blank"}
