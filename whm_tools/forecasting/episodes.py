@@ -104,7 +104,8 @@ class Episodes:
     def _reasons(self, table: pd.DataFrame) -> list[str]:
         present, timeline = self.present, self.present.timeline
         source, asking = timeline.series[self.anchor], timeline.series[self.query]
-        scales = 3 * timeline.traits.scale[timeline.number[source]]
+        moves, level = 3 * timeline.traits.scale, np.abs(timeline.traits.origin)
+        scales = np.where(moves > 1e-6 * level, moves, level)[timeline.number[source]]
         today = _day_types(timeline, self.query)
         then, now = self._covariates(self.anchor), self._covariates(self.query)
         age, age_now = timeline.age(self.anchor), timeline.age(self.query)

@@ -98,7 +98,11 @@ def _own_traits(series: Sequence[UserSeries]) -> dict[str, np.ndarray]:
         # Zero matters to a series that is anywhere near it. From further off it would cost digits.
         reach = 100 * (high - low) or np.inf
         origin = min(max(0, low - reach), high + reach)
-        scale = np.abs(np.diff(values)).sum() / len(values) or size or 1
+        moves = np.abs(np.diff(values))
+        moves = np.sort(moves[moves > 0])
+        if len(moves):  # one wild reading must not shrink all the others to nothing
+            moves = moves.clip(0, 100 * moves[len(moves) * 9 // 10])
+        scale = moves.sum() / len(values) or size or 1
         step = values[values > 0].min() if low == 0 < high and len(values) > 7 else 0
         known = ~np.isnan(one.covariates)
         count = np.where(known.any(axis=0), known.sum(axis=0), np.nan)

@@ -143,7 +143,8 @@ def test_gaps_are_counted_and_refuse_nothing(fault, hasty):
     assert model.choices["missing"][0] == 59 and "gaps" in kinds(model)
     assert error(model.predict()["forecast"], load(41)[-24:]) < 0.04
     assert model.analogs(10_000, spacing=1)["happened"].notna().all()
-    assert model.outcomes(50, spacing=1).set_index("ds")["y"].filter(gap, axis=0).isna().all()
+    outcomes = model.outcomes(10_000, spacing=1)
+    assert (outcomes["y"].isna() == outcomes["ds"].isin(gap)).all()
     for retriever in ("relevance", "pattern"):
         steps = model.cross_validation(n_windows=25, step_size=24, refits=1, retriever=retriever)
         assert steps.notna().all(axis=None) and not steps["ds"].isin(gap).any()
@@ -154,6 +155,30 @@ def test_a_backtest_whose_cutoff_falls_in_a_gap_starts_from_the_reading_before(h
     data.iloc[-9:-7] = np.nan
     steps = AnalogForecaster(7).cross_validation(data, n_windows=1)
     assert set(steps["cutoff"]) == {data.index[-10]} and len(steps) == 5
+
+
+def test_start_forecasts_across_a_gap_at_the_end(hasty):
+    model = AnalogForecaster(7).fit(long(a=sales(150), b=sales(150, 1)[:-10]))
+    own_ends, forecast = model.predict(), model.predict(start="2024-04-03")
+    assert list(forecast["ds"]) == 2 * list(pd.date_range("2024-04-03", periods=7))
+    week = [10_000] * 3 + [11_500] * 2 + [10_000] * 2
+    assert forecast["forecast"].to_numpy() == pytest.approx(2 * week, abs=400)
+    assert len(model.analogs(1, start="2024-04-03")) == 2 and len(model.history()) == 290
+    assert_frame_equal(model.predict(), own_ends)
+    with pytest.raises(WhmError, match="too long before"):
+        model.predict(start="2034-04-03")
+    with pytest.raises(WhmError, match="no start"):
+        model.backtest(start="2024-04-03")
+
+
+def test_plans_that_follow_blank_rows_say_where_the_horizon_begins(hasty):
+    data = heated(150)
+    past = data[:147].assign(y=data["y"][:142])
+    model = AnalogForecaster(3, covariates=["temp"]).fit(past)
+    forecast = model.predict(X_df=data[147:].drop(columns="y"))
+    assert list(forecast["ds"]) == list(data["ds"][147:])
+    assert error(forecast["forecast"], data["y"][147:]) < 0.05
+    assert model.predict()["ds"][0] == data["ds"][142]
 
 
 def test_a_third_of_the_days_missing_keeps_the_week():
@@ -213,6 +238,12 @@ def test_forecasts_that_have_run_low_or_high_are_told(slope, kind):
     data = sales(400)
     data[-6:] += slope * 350 * np.arange(1, 7)
     assert kind in kinds(AnalogForecaster(7).fit(data))
+
+
+def test_a_series_that_has_just_tripled_is_doubted():
+    data = long(**{f"s{n}": sales(200, n) * np.exp(0.2 * noise(200, 50 + n)) for n in range(10)})
+    data.loc[192:199, "y"] *= 3
+    assert kinds(AnalogForecaster(14).fit(data), only="s0") & {"running low", "no close precedent"}
 
 
 def test_now_is_said_to_have_no_precedent_when_it_has_none(hasty):

@@ -1,5 +1,7 @@
 """The backtest and `as_of`: nothing after a cutoff is seen, and the verdict is honest."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from pandas.testing import assert_frame_equal
 import whm_core as whm
 from whm_core import AnalogForecaster
 from whm_tools.forecasting import backtest
+from whm_tools.forecasting.model import History
 from whm_tools.forecasting.retrievers import RETRIEVERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
@@ -98,6 +101,23 @@ def test_the_backtest_is_what_fit_update_and_predict_give(data, settings, search
         asked = search | {"only": rows["unique_id"].unique(), "X_df": plans}
         forecast = rows[["unique_id", "ds"]].merge(model.predict(**asked))
         np.testing.assert_allclose(forecast[NUMBERS], rows[NUMBERS], rtol=1e-5)
+
+
+@pytest.mark.parametrize("data", [load(20), sales(500), monthly(60)], ids=lambda data: data.name)
+def test_no_feature_of_any_window_reads_a_later_row_or_another_series(data, hasty):
+    data = data.mask(np.random.default_rng(0).random(len(data)) < 0.1)
+    fitted = AnalogForecaster(5).fit(long(a=data, b=data))._fitted
+    timeline = fitted.timeline(fitted.panel.ahead(5))
+
+    def features(values, anchor):
+        history = History(replace(timeline, values=values), fitted.model.effects)
+        ((_, _, found),) = history.describe(np.array([anchor]), np.arange(5))
+        return np.concatenate([found.inputs, found.base, found.unit, found.outline], axis=None)
+
+    rows = np.arange(len(timeline.values))
+    for anchor in np.unique(np.geomspace(1, timeline.now[0], 25).astype(int)):
+        changed = np.where(rows < anchor, timeline.values, -40 * np.sin(rows) * timeline.values)
+        np.testing.assert_array_equal(features(changed, anchor), features(timeline.values, anchor))
 
 
 def test_a_backtest_reads_its_data_as_fit_did_and_nothing_after_as_of(hasty):

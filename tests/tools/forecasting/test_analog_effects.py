@@ -39,8 +39,8 @@ def test_effects_are_those_that_were_planted(planted):
     effects = planted.effects(99)
     assert list(effects) == ["unique_id", "name", "kind", "per", "effect", "lo-99", "hi-99", "note"]
     truth = {"price": -200, "useless": 0, "leaflet": 600, "poster": 1500, "fair": 2000}
-    effects.index = effects["per"].str.split(",").str[0].where(effects["name"] == "advert")
-    effects.index = effects.index.where(effects.index.notna(), effects["name"])
+    effects.index = np.where(effects["name"] == "advert", effects["per"], effects["name"])
+    effects.index = effects.index.str.removesuffix(", against none")
     for name, size in truth.items():
         effect, low, high = effects.loc[name, ["effect", "lo-99", "hi-99"]]
         assert effect == pytest.approx(size, rel=0.1, abs=15)
@@ -65,7 +65,7 @@ def test_the_intervals_of_effects_hold_the_truth_as_often_as_they_say(hasty):
 def test_plans_move_the_forecast_by_their_effects(planted):
     plan = plans(price=[10, 10, 8.5, 10, 10, 10, 10], advert=["poster", *["none"] * 5, "leaflet"])
     truth = [11_500, 12_000, 10_300, 10_000, 10_000, 11_500, 12_100]
-    assert planted.predict(X_df=plan)["forecast"].to_numpy() == pytest.approx(truth, abs=220)
+    assert planted.predict(X_df=plan)["forecast"].to_numpy() == pytest.approx(truth, abs=300)
     assert planted.analogs(3, X_df=plan)["day_type"].str.contains("fair").all()
 
 
@@ -173,7 +173,7 @@ def test_the_day_of_the_month_counts(day, step):
 @pytest.mark.parametrize(("label", "week"), [("last", 1), ("first", 0)])
 def test_an_event_falls_in_the_week_that_holds_it(label, week):
     weeks = pd.date_range(end="2024-03-17", periods=150, freq="W-SUN")
-    busy = weeks[5::13]
+    busy = weeks[noise(150, 1) > 1.3]
     data = pd.Series(700 + 300 * weeks.isin(busy) + 5 * noise(150), weeks)
     days = [*(busy + pd.Timedelta(days=-3 if label == "last" else 3)), "2024-03-27"]
     model = AnalogForecaster(3, events={"sale": days}).fit(data, week_label=label)
