@@ -289,7 +289,8 @@ class Candidates:
         gaps = (own.square().sum(dim=1, keepdim=True) - closeness(own, outlines)).numpy().clip(0)
         for weight, kind in ((P("PH", 3.0), timeline.slots[:, 0]), (P("OS", 0.5), timeline.series)):
             gaps += np.float32(weight) * (kind[queries.anchor, None] != kind[theirs])
-        gaps[~admissible(timeline.query_time(queries.anchor)[:, None], self.end)] = np.inf
+        settled = timeline.query_time(queries.anchor - queries.unfinished)
+        gaps[~admissible(settled[:, None], self.end)] = np.inf
         return torch.as_tensor(gaps)
 
     def quantiles(self, weights: Tensor) -> np.ndarray:

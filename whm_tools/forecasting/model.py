@@ -162,9 +162,10 @@ class Model:
             among=slice(0, None),
         )
         steps = min(horizon, max(steps, _MOST_EXAMPLES // 3 // max(len(anchor), 1)))
+        anchor = np.union1d(anchor, timeline.now)  # only to learn which series end unfinished
         draws = np.random.default_rng(0).random((len(anchor), steps))
         step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
-        parts = []
+        parts, unfinished = [], []
         for some, rows, features in history.describe(anchor, step):
             target = (history.values[rows] - features.base) / features.unit
             importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
@@ -176,10 +177,12 @@ class Model:
                 rows - some[:, None],
             )
             parts.append([column[~np.isnan(target)] for column in columns])
+            unfinished.append(np.intersect1d(some[features.unfinished], timeline.now) - 1)
         untaught = cls(effects=history.effects, edges=np.empty(0, np.int64))
-        if not parts:
-            return untaught
         inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
+        if not len(row):
+            return untaught
+        importance[np.isin(row, np.concatenate(unfinished))] = 0
         target, importance = (
             target.astype(np.float32),
             (importance / importance.mean()).astype("f4"),
