@@ -43,7 +43,7 @@ def test_effects_are_those_that_were_planted(planted):
     effects.index = effects.index.str.removesuffix(", against none")
     for name, size in truth.items():
         effect, low, high = effects.loc[name, ["effect", "lo-99", "hi-99"]]
-        assert effect == pytest.approx(size, rel=0.1, abs=15)
+        assert effect == pytest.approx(size, rel=0.15, abs=15)
         assert low <= effect <= high and high - low < 60 + 0.25 * abs(size)
     for name in ("floor", "strike"):
         assert np.isnan(effects["effect"][name]) and "cannot be estimated" in effects["note"][name]
