@@ -1,0 +1,470 @@
+"""An analysis of a user's data: its tables, and the one page that holds them all."""
+
+import base64
+import gzip
+import hashlib
+import json
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from whm_core.errors import WhmError, check_choice
+from whm_core.files import written_whole
+from whm_tools.forecasting.export import csv_bytes
+from whm_tools.forecasting.plots import ROUNDING, by_series, compare, extent, levels_of, recent_rows
+from whm_tools.forecasting.wording import number
+
+if TYPE_CHECKING:
+    from whm_tools.forecasting.backtest import Backtest
+    from whm_tools.forecasting.forecaster import AnalogForecaster
+
+_FOLDER = Path(__file__).parent
+_SIGNATURE = "Which Histories Matter: an analysis"  # by which `save` knows a page as its own
+_MAILABLE = 9_900_000  # bytes
+_PICTURED, _PATHS = 5, 5  # episodes and sample paths that are drawn for a series
+_FEW = 200  # series; with more, pictures are coarser and have no sample paths
+_LONG = 40_000  # rows of forecasts; with more, they are coarser still, and the list has no sketches
+_ERRORS = (
+    "forecast",
+    "equal_weights",
+    "guide",
+    "backbone",
+    "seasonal_naive",
+    "no_change",
+    "median",
+)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Analysis:
+    """A forecaster's answers for every series. A notebook shows it as its page."""
+
+    title: str
+    as_of: Any  # the time after which readings were left out, if any were
+    first: tuple[str, ...]  # the series that are listed first, and open
+    history: pd.DataFrame
+    choices: pd.DataFrame
+    forecast: pd.DataFrame
+    peak_and_total: pd.DataFrame
+    paths: pd.DataFrame
+    analogs: pd.DataFrame
+    outcomes: pd.DataFrame
+    effects: pd.DataFrame
+    warnings: pd.DataFrame
+    notes: tuple[str, ...]
+    filters: Mapping[str, Any]
+    backtest: "Backtest | None"
+    regime: pd.Series | None
+
+    @classmethod
+    def of(
+        cls,
+        model: "AnalogForecaster",
+        *,
+        title: str = "Forecast",
+        level: Iterable[float] | float = (80,),
+        k: int = 10,
+        series: Iterable[str] | str = (),
+        diagnose: bool = False,
+        X_df: Any = None,
+        as_of: Any = None,
+        scope: str = "cross",
+        include: Any = None,
+        exclude: Any = None,
+    ) -> Self:
+        """`series` are listed first. `diagnose` also ranks the retrievers, and finds the regime."""
+        filters = {"scope": scope, "include": include, "exclude": exclude}
+        asked = filters | {"X_df": X_df}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the page gives them in full
+            model = model if as_of is None else model.as_of(as_of)
+            forecast = _unaliased(model.predict(level, **asked), model.alias)
+            if not levels_of(forecast):
+                raise WhmError("A page needs at least one level, as level=80.")
+            names = list(forecast["unique_id"].unique())
+            first = [series] if isinstance(series, str) else list(map(str, series))
+            for name in first:
+                check_choice("series", name, [*names, *model.skipped])
+            try:
+                backtest = model.backtest(level=level, retrievers=diagnose, **filters)
+                untested = {
+                    name: f"There is no backtest: {why.rstrip('.')}."
+                    for name, why in backtest.skipped.items()
+                    if name not in model.skipped
+                }
+            except WhmError as error:  # series can be long enough to forecast, and not to test
+                backtest, untested = None, {title: str(error)}
+            doubts = model.warnings(**asked)
+            rows = [(name, "no backtest", why) for name, why in untested.items()]
+            paths = model.sample_paths(only=names[: _FEW if len(names) <= _FEW else 1], **asked)
+            drawn = paths["path"].unique()
+            drawn = drawn[:: -(-len(drawn) // _PATHS)] if len(names) <= _FEW else []
+            return cls(
+                title=title,
+                as_of=model.cutoff,
+                first=tuple(first),
+                history=model.history(),
+                choices=model.choices,
+                forecast=forecast,
+                peak_and_total=_unaliased(model.peak_and_total(level, **asked), model.alias),
+                paths=paths[paths["path"].isin(drawn)],
+                analogs=model.analogs(k, **asked),
+                outcomes=model.outcomes(min(k, _PICTURED), **asked),
+                effects=model.effects(),
+                warnings=pd.DataFrame([*doubts.to_numpy(), *rows], columns=doubts.columns),
+                notes=tuple(model.notes),
+                filters=filters,
+                backtest=backtest,
+                regime=model.regime() if diagnose and backtest else None,
+            )
+
+    def files(self) -> dict[str, bytes]:
+        """`index.html`, and the CSV files that can also be downloaded from it."""
+        page = _Page(self)
+        return page.files | {"index.html": page.html().encode(errors="replace")}
+
+    def save(self, folder: str | Path) -> Path:
+        """Write `files()`, and give the page's path. Only an earlier analysis is replaced."""
+        page, files = Path(folder).expanduser() / "index.html", self.files()
+        if not (page.is_file() and _SIGNATURE.encode() in page.read_bytes()[:2000]):
+            for name in files:
+                if page.with_name(name).exists():
+                    raise WhmError(
+                        f"{page.parent} holds a {name} of its own. Choose another folder."
+                    )
+        page.parent.mkdir(parents=True, exist_ok=True)
+        for name in reversed(files):  # the page first, since it marks the others as ours
+            with written_whole(page.with_name(name)) as draft:
+                draft.write_bytes(files[name])
+        return page
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.title}: {self.forecast['unique_id'].nunique():,} series>"
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%; height:50rem; border:0"'
+        return f'<iframe {frame} srcdoc="{escape(_Page(self).html())}"></iframe>'
+
+
+class _Page:
+    """Everything in words and numbers is rendered here. The page's script only draws and searches.
+
+    Mail previews and JupyterLab run no scripts, so each series' parts are plain HTML as far as the
+    size allows. The other parts are compressed with the data, and the script puts them in place.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, backtest = analysis, analysis.backtest
+        self.levels, self.pasts = levels_of(analysis.forecast), by_series(analysis.history)
+        self.rows = analysis.forecast.groupby("unique_id", sort=False).indices
+        self.columns = [
+            "forecast",
+            *(f"{end}-{one}" for one in self.levels for end in ("lo", "hi")),
+        ]
+        self.values = analysis.forecast[self.columns].to_numpy(float)
+        self.times = pd.Index(analysis.forecast["ds"])
+        self.scales = {name: self._scale(name) for name in self.rows}
+        self.few, self.long = len(self.rows) <= _FEW, len(self.values) > _LONG
+        share = (48_000 if self.long else 120_000) // len(self.rows)
+        self.points = min(max(share, 48), 1200)  # of one line
+        self.skill = backtest.skill if backtest else pd.DataFrame(columns=["unique_id", "verdict"])
+        tables = {name: getattr(analysis, name) for name in ("analogs", "effects", "warnings")}
+        tables |= {"wholes": analysis.peak_and_total, "choices": analysis.choices}
+        tables |= {"skill": self.skill, "periods": backtest.by_period if backtest else self.skill}
+        self.records = {name: _records(table) for name, table in tables.items()}
+        self.outcomes = _arrays(analysis.outcomes, ["unique_id", "rank"], ["y", "expected"])
+        self.paths = _arrays(analysis.paths, "unique_id", ["y"])
+        self.errors = [name for name in _ERRORS if backtest and name in backtest.by_step]
+        columns = ["coverage", *self.errors]
+        self.by_step = _arrays(backtest.by_step, "unique_id", columns) if backtest else {}
+        self.when = _Dates(next(iter(self.pasts.values())).index.append(self.times.unique()))
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        analysis = self.analysis
+        notes = [(analysis.title, "reading", note) for note in analysis.notes]
+        doubts = [*analysis.warnings.to_numpy(), *notes]
+        tables = {
+            "forecast": self._rounded(analysis.forecast),
+            "peak_and_total": self._rounded(analysis.peak_and_total),
+            "analogs": self._rounded(analysis.analogs),
+            "effects": analysis.effects,
+            "backtest": self._rounded(self.skill),
+            "warnings": pd.DataFrame(doubts, columns=analysis.warnings.columns),
+        }
+        return {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+
+    def html(self) -> str:
+        analysis, doubts = self.analysis, self.analysis.warnings
+        left_out = doubts.loc[doubts["kind"] == "left out", "unique_id"]
+        names = list(dict.fromkeys([*analysis.first, *self.rows, *left_out]))
+        series = [self._series(name) for name in names]
+        scripts = [_asset(name) for name in ("d3.min.js", "plot.min.js", "page.js")]
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(_FOLDER),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {"number": number, "when": self.when, "percent": _percent}
+        environment.tests["known"] = pd.notna
+        macros: Any = environment.get_template("page.html.jinja").make_module(
+            {
+                "analysis": analysis,
+                "levels": self.levels,
+                "several": len(names) > 1,
+                "signature": _SIGNATURE,
+                "files": self.files,
+                "scripts": scripts,
+                "hashes": [_base64(hashlib.sha256(one.encode()).digest()) for one in scripts],
+                "asset": _asset,
+            }
+        )
+        parts = {  # the most needed first
+            f"{part}-{index}": getattr(macros, part)(one)
+            for part in ("verdict", "numbers", "sketch", "evidence")
+            for index, one in enumerate(series)
+            if one["name"] in self.rows and one.get(part, True)
+        }
+        data = {
+            "dated": isinstance(self.times, pd.DatetimeIndex),
+            "levels": self.levels,
+            "files": {name: content.decode() for name, content in self.files.items()},
+            "series": [self._pictures(name) if name in self.rows else None for name in names],
+        }
+        overview = self._overview()
+
+        def rendered(plain: Mapping[str, str]) -> str:
+            packed = {key: part for key, part in parts.items() if key not in plain}
+            text = json.dumps(data | {"parts": packed}, separators=(",", ":"), allow_nan=False)
+            payload = _base64(gzip.compress(text.encode(), 6, mtime=0))
+            return str(macros.page(overview, series, plain, payload))
+
+        room = _MAILABLE - len(rendered({}).encode(errors="replace"))
+        sizes = np.cumsum([len(part.encode(errors="replace")) for part in parts.values()])
+        return rendered(dict(list(parts.items())[: np.searchsorted(sizes, room)]))
+
+    def _scale(self, name: str) -> float:
+        """How much a series varies about now, which decides how many decimals it is given."""
+        rows = self.rows[name]
+        recent = self.pasts[name].to_numpy()[-recent_rows(len(rows)) :]
+        low, high = extent(np.append(recent, self.values[rows]))
+        return high - low if high - low > ROUNDING * abs(high) else abs(high) or 1
+
+    def _rounded(self, table: pd.DataFrame) -> pd.DataFrame:
+        """To four more decimals than the page shows."""
+        decimals = {name: _decimals(scale) + 4 for name, scale in self.scales.items()}
+        factor = 10.0 ** table["unique_id"].map(decimals).astype(float).fillna(12)
+        floats = table.select_dtypes("float")
+        return table.assign(
+            **{name: (floats[name] * factor).round() / factor + 0 for name in floats}
+        )
+
+    def _overview(self) -> dict[str, Any]:
+        kinds: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for name, kind, message in self.analysis.warnings.to_numpy():
+            kinds[kind][message].append(name)
+        latest = max(self.rows, key=lambda name: self.times[self.rows[name][0]])
+        filters = self.analysis.filters
+        return {
+            "count": len(self.rows),
+            "latest": self.pasts[latest].index[-1],
+            "times": self.times[self.rows[latest]],
+            "zone": getattr(self.times, "tz", None),
+            "steps": self.records["choices"][latest][0]["steps"],
+            "spans": {name: _in_words(filters[name]) for name in ("include", "exclude")},
+            "tested": len(self.skill),
+            "helps": Counter(self.skill.get("helps", ())),
+            "episodes_help": Counter(self.skill.get("episodes_help", ())),
+            "coverage": pd.Series(self.skill.get("coverage"), dtype=float).mean(),
+            "kinds": kinds,
+            "warned": len(set(self.analysis.warnings["unique_id"]) & set(self.rows)),
+        }
+
+    def _series(self, name: str) -> dict[str, Any]:
+        """What the template says of one series."""
+        found: dict[str, Any] = {table: rows[name] for table, rows in self.records.items()}
+        found |= {"name": name, "skill": next(iter(found["skill"]), None)}
+        found["periods"] = {row["period"]: row for row in found["periods"]}
+        if name not in self.rows:
+            return found
+        values, past = self.values[self.rows[name]], self.pasts[name]
+        return found | {
+            "scale": self.scales[name],
+            "times": self.times[self.rows[name]],
+            "values": values.tolist(),
+            "wholes": {row["quantity"]: row for row in found["wholes"]},
+            "highest": values[:, 0].max(),
+            "sum": values[:, 0].sum(),
+            "since": past.index[0],
+            "latest": past.index[-1],
+            "pictured": _PICTURED,
+            "sketch": not self.long and _sketch(past.iloc[-max(2 * len(values), 24) :], values),
+        }
+
+    def _pictures(self, name: str) -> dict[str, Any]:
+        """What the script draws for one series. It takes the forecast from forecast.csv."""
+        rows, past, analogs = self.rows[name], self.pasts[name], self.records["analogs"][name]
+        decimals, ticks, values = _decimals(self.scales[name]), _ticks(past.index), past.to_numpy()
+        recent = slice(-min(recent_rows(len(rows)), max(self.points, len(rows))), None)
+        found = {
+            "decimals": decimals,
+            "row": int(rows[0]),
+            "times": _steps_between(_ticks(self.times[rows])),
+            "past": self._line(ticks[recent], values[recent], 10.0**-decimals),
+            "paths": [
+                self._line(_ticks(self.times[rows]), path)
+                for path in self.paths.get(name, np.empty(0)).reshape(-1, len(rows))
+            ],
+            "history": self._line(ticks, values),
+            "marks": [
+                [one["rank"], int(ticks[past.index.searchsorted(one["end"])])]
+                for one in analogs
+                if one["analog_id"] == name
+            ],
+            "episodes": [self._episode(one) for one in analogs[:_PICTURED]],
+        }
+        if (by_step := self.by_step.get(name)) is not None:
+            coverage, *errors = (self._line(1 + np.arange(len(one)), one) for one in by_step.T)
+            found |= {"coverage": coverage, "errors": dict(zip(self.errors, errors, strict=True))}
+        return found
+
+    def _episode(self, analog: Mapping[str, Any]) -> dict[str, Any]:
+        outcome, expected = self.outcomes[analog["unique_id"], analog["rank"]].T
+        steps, episode, now, rescaled = compare(self.pasts, analog, outcome)
+        return {
+            "episode": self._line(steps, episode),
+            "now": self._line(steps[: len(now)], now),
+            "expected": self._line(
+                steps[len(now) - 1 :], np.append(episode[len(now) - 1], expected)
+            ),
+            "rescaled": rescaled,
+        }
+
+    def _line(self, x: np.ndarray, y: np.ndarray, unit: float | None = None) -> list[Any]:
+        """The steps between x's, a unit, and the y's as whole units, which compress well.
+
+        Unless the `unit` is given, a long line gives the least and the greatest of each stretch.
+        """
+        low, high = extent(y)
+        finest = 1000 if self.few else 100
+        span = np.nan_to_num(max(high - low, ROUNDING * abs(high))) or 1
+        exact, unit = unit, unit or 2.0 ** math.floor(math.log2(span / finest))
+        lines = [y]
+        if len(y) > self.points and not exact:
+            starts = np.arange(0, len(y), -(-2 * len(y) // self.points))
+            lines = [extreme.reduceat(y, starts) for extreme in (np.fmin, np.fmax)]
+            x = np.append(x[starts[:-1]], x[-1])
+        whole = [[None if v != v else round(v) for v in (one / unit).tolist()] for one in lines]
+        return [_steps_between(x), unit, *whole]
+
+
+class _Dates:
+    """Writes times no more finely than these ones need."""
+
+    def __init__(self, times: pd.Index) -> None:
+        self._written: dict[Any, str] = {}
+        self._layout = "step {time}"
+        if isinstance(times, pd.DatetimeIndex):
+            gaps = np.diff(np.unique(_ticks(times))) / 86_400_000
+            self._layout = "{time:%a} {time.day} {time:%b %Y}"
+            if gaps.min() >= 25:
+                self._layout = "{time:%b %Y}"
+            elif gaps.min() < 0.9:
+                self._layout += " {time:%H:%M:%S}" if times.second.any() else " {time:%H:%M}"
+
+    def __call__(self, time: Any) -> str:
+        if time not in self._written:
+            self._written[time] = self._layout.format(time=time)
+        return self._written[time]
+
+
+def _sketch(past: pd.Series, forecast: np.ndarray) -> dict[str, Any]:
+    """SVG paths, a unit wide for each step and 99 high: the picture that needs no script."""
+    low, high = extent(np.append(past, forecast))
+    now, margin = len(past) - 1, (high - low <= ROUNDING * abs(high)) * (abs(high) / 10 or 1)
+    low, high = low - margin, high + margin
+
+    def points(start: int, values: np.ndarray) -> list[str]:
+        heights = enumerate((99 * (high - values) / (high - low)).tolist(), start)
+        return [f"{x} {y:.0f}" if y == y else "M" for x, y in heights]
+
+    def path(points: list[str]) -> str:
+        return "".join(f"M{run.strip()}" for run in " ".join(points).split("M") if run.strip())
+
+    middle, *ends = (points(now, np.append(past.iloc[-1], one)) for one in forecast.T)
+    bands = [[*lows, *highs[::-1]] for lows, highs in zip(ends[::2], ends[1::2], strict=True)]
+    return {
+        "width": now + len(forecast),
+        "low": low,
+        "high": high,
+        "since": past.index[0],
+        "past": path(points(0, past.to_numpy())),
+        "forecast": path(middle),
+        "bands": [path(band) for band in bands],
+    }
+
+
+def _unaliased(table: pd.DataFrame, alias: str | None) -> pd.DataFrame:
+    if not alias:
+        return table
+    return table.rename(
+        columns=lambda name: "forecast" if name == alias else name.removeprefix(f"{alias}-")
+    )
+
+
+def _records(table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
+    found = defaultdict(list)
+    for row in table.to_dict("records"):
+        found[row["unique_id"]].append(row)
+    return found
+
+
+def _arrays(table: pd.DataFrame, by: Any, columns: list[str]) -> dict[Any, np.ndarray]:
+    values = table[columns].to_numpy(float)
+    return {key: values[rows] for key, rows in table.groupby(by, sort=False).indices.items()}
+
+
+def _ticks(times: pd.Index) -> np.ndarray:
+    """Milliseconds on the series' own wall clock, whatever the reader's zone; or step numbers."""
+    if isinstance(times, pd.DatetimeIndex):
+        return times.tz_localize(None).to_numpy().astype("M8[ms]").astype(np.int64)
+    return times.to_numpy()
+
+
+def _steps_between(x: np.ndarray) -> list[int]:
+    return np.diff(x, prepend=0).tolist()
+
+
+def _decimals(scale: float) -> int:
+    return max(0, 2 - math.floor(math.log10(scale)))
+
+
+def _percent(value: float, *, signed: bool = False) -> str:
+    return number(value, 100 if abs(value) >= 9.95 else 10, signed=signed) + "%"
+
+
+def _in_words(spans: Any) -> str:
+    listed = spans if isinstance(spans, list | tuple) else [] if spans is None else [spans]
+    return ", ".join(
+        "/".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in listed
+    )
+
+
+def _asset(name: str) -> str:
+    return (_FOLDER / "assets" / name).read_text("utf-8")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
