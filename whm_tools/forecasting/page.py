@@ -1,13 +1,14 @@
 """An analysis of a user's data: its tables, and the one page that holds them all."""
 
 import base64
+import copy
 import gzip
 import hashlib
 import json
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -20,12 +21,13 @@ import pandas as pd
 
 from whm_core.errors import WhmError, check_choice
 from whm_core.files import written_whole
-from whm_tools.forecasting.export import csv_bytes
+from whm_tools.forecasting.episodes import number
 from whm_tools.forecasting.plots import ROUNDING, by_series, compare, extent, levels_of, recent_rows
-from whm_tools.forecasting.wording import number
+from whm_tools.forecasting.verdict import NAIVE, Backtest, Level
+from whm_tools.reading.cells import text
+from whm_tools.studies.display import csv_bytes
 
 if TYPE_CHECKING:
-    from whm_tools.forecasting.backtest import Backtest
     from whm_tools.forecasting.forecaster import AnalogForecaster
 
 _FOLDER = Path(__file__).parent
@@ -34,15 +36,7 @@ _MAILABLE = 9_900_000  # bytes
 _PICTURED, _PATHS = 5, 5  # episodes and sample paths that are drawn for a series
 _FEW = 200  # series; with more, pictures are coarser and have no sample paths
 _LONG = 40_000  # rows of forecasts; with more, they are coarser still, and the list has no sketches
-_ERRORS = (
-    "forecast",
-    "equal_weights",
-    "guide",
-    "backbone",
-    "seasonal_naive",
-    "no_change",
-    "median",
-)
+_ERRORS = ("forecast", "equal_weights", "guide", "backbone", *NAIVE)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -62,8 +56,8 @@ class Analysis:
     effects: pd.DataFrame
     warnings: pd.DataFrame
     notes: tuple[str, ...]
-    filters: Mapping[str, Any]
-    backtest: "Backtest | None"
+    search: Mapping[str, Any]
+    backtest: Backtest | None
     regime: pd.Series | None
 
     @classmethod
@@ -72,58 +66,57 @@ class Analysis:
         model: "AnalogForecaster",
         *,
         title: str = "Forecast",
-        level: Iterable[float] | float = (80,),
+        level: Level = (80,),
         k: int = 10,
-        series: Iterable[str] | str = (),
+        series: Any = (),
         diagnose: bool = False,
-        X_df: Any = None,
         as_of: Any = None,
-        scope: str = "cross",
-        include: Any = None,
-        exclude: Any = None,
+        X_df: Any = None,
+        **search: Any,
     ) -> Self:
-        """`series` are listed first. `diagnose` also ranks the retrievers, and finds the regime."""
-        filters = {"scope": scope, "include": include, "exclude": exclude}
-        asked = filters | {"X_df": X_df}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # the page gives them in full
-            model = model if as_of is None else model.as_of(as_of)
-            forecast = _unaliased(model.predict(level, **asked), model.alias)
+        """`series` are listed first. `diagnose` also ranks the retrievers, and finds the regime.
+
+        The other options are those of every question.
+        """
+        asked = search | {"X_df": X_df}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the page has them
+            model = copy.copy(model) if as_of is None else model.as_of(as_of)
+            model.alias = None  # the files always have the same columns
+            forecast, doubts = model.predict(level, **asked), _named(model.warnings(**asked))
             if not levels_of(forecast):
                 raise WhmError("A page needs at least one level, as level=80.")
-            names = list(forecast["unique_id"].unique())
-            first = [series] if isinstance(series, str) else list(map(str, series))
+            names = dict.fromkeys(map(text, forecast["unique_id"].unique()))
+            first = tuple(map(text, series if pd.api.types.is_list_like(series) else [series]))
             for name in first:
-                check_choice("series", name, [*names, *model.skipped])
+                check_choice("series", name, [*names, *doubts["unique_id"]])
             try:
-                backtest = model.backtest(level=level, retrievers=diagnose, **filters)
-                untested = {
-                    name: f"There is no backtest: {why.rstrip('.')}."
+                backtest = model.backtest(level=level, retrievers=diagnose, **search)
+                untested = [
+                    (name, "no backtest", f"There is no backtest: {why.rstrip('.')}.")
                     for name, why in backtest.skipped.items()
-                    if name not in model.skipped
-                }
+                    if name in names
+                ]
             except WhmError as error:  # series can be long enough to forecast, and not to test
-                backtest, untested = None, {title: str(error)}
-            doubts = model.warnings(**asked)
-            rows = [(name, "no backtest", why) for name, why in untested.items()]
-            paths = model.sample_paths(only=names[: _FEW if len(names) <= _FEW else 1], **asked)
-            drawn = paths["path"].unique()
-            drawn = drawn[:: -(-len(drawn) // _PATHS)] if len(names) <= _FEW else []
+                backtest, untested = None, [(title, "no backtest", str(error))]
+            paths = pd.DataFrame(columns=["unique_id", "y"])
+            if len(names) <= _FEW:
+                paths = model.sample_paths(**asked)
+                paths = paths[paths["path"] % (paths["path"].max() // _PATHS) == 0]
             return cls(
                 title=title,
                 as_of=model.cutoff,
-                first=tuple(first),
+                first=first,
                 history=model.history(),
                 choices=model.choices,
                 forecast=forecast,
-                peak_and_total=_unaliased(model.peak_and_total(level, **asked), model.alias),
-                paths=paths[paths["path"].isin(drawn)],
+                peak_and_total=model.peak_and_total(level, **asked),
+                paths=paths,
                 analogs=model.analogs(k, **asked),
                 outcomes=model.outcomes(min(k, _PICTURED), **asked),
                 effects=model.effects(),
-                warnings=pd.DataFrame([*doubts.to_numpy(), *rows], columns=doubts.columns),
-                notes=tuple(model.notes),
-                filters=filters,
+                warnings=pd.DataFrame([*doubts.to_numpy(), *untested], columns=doubts.columns),
+                notes=model.notes,
+                search=search,
                 backtest=backtest,
                 regime=model.regime() if diagnose and backtest else None,
             )
@@ -165,13 +158,9 @@ class _Page:
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, backtest = analysis, analysis.backtest
-        self.levels, self.pasts = levels_of(analysis.forecast), by_series(analysis.history)
-        self.rows = analysis.forecast.groupby("unique_id", sort=False).indices
-        self.columns = [
-            "forecast",
-            *(f"{end}-{one}" for one in self.levels for end in ("lo", "hi")),
-        ]
-        self.values = analysis.forecast[self.columns].to_numpy(float)
+        self.levels, self.pasts = levels_of(analysis.forecast), by_series(_named(analysis.history))
+        self.rows = _named(analysis.forecast).groupby("unique_id", sort=False).indices
+        self.values = analysis.forecast.loc[:, "forecast":].to_numpy(float)  # then lo, hi, lo...
         self.times = pd.Index(analysis.forecast["ds"])
         self.scales = {name: self._scale(name) for name in self.rows}
         self.few, self.long = len(self.rows) <= _FEW, len(self.values) > _LONG
@@ -187,7 +176,10 @@ class _Page:
         self.errors = [name for name in _ERRORS if backtest and name in backtest.by_step]
         columns = ["coverage", *self.errors]
         self.by_step = _arrays(backtest.by_step, "unique_id", columns) if backtest else {}
-        self.when = _Dates(next(iter(self.pasts.values())).index.append(self.times.unique()))
+        clocks = {self.records["choices"][name][0]["steps"]: name for name in self.rows}.values()
+        self.when = _Dates(
+            [self.pasts[name].index.append(self.times[self.rows[name]]) for name in clocks]
+        )
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -218,7 +210,7 @@ class _Page:
             lstrip_blocks=True,
         )
         environment.filters |= {"number": number, "when": self.when, "percent": _percent}
-        environment.tests["known"] = pd.notna
+        environment.tests["known"] = math.isfinite
         macros: Any = environment.get_template("page.html.jinja").make_module(
             {
                 "analysis": analysis,
@@ -240,6 +232,7 @@ class _Page:
         data = {
             "dated": isinstance(self.times, pd.DatetimeIndex),
             "levels": self.levels,
+            "judged": analysis.backtest and analysis.backtest.level,
             "files": {name: content.decode() for name, content in self.files.items()},
             "series": [self._pictures(name) if name in self.rows else None for name in names],
         }
@@ -247,8 +240,8 @@ class _Page:
 
         def rendered(plain: Mapping[str, str]) -> str:
             packed = {key: part for key, part in parts.items() if key not in plain}
-            text = json.dumps(data | {"parts": packed}, separators=(",", ":"), allow_nan=False)
-            payload = _base64(gzip.compress(text.encode(), 6, mtime=0))
+            whole = json.dumps(data | {"parts": packed}, separators=(",", ":"), allow_nan=False)
+            payload = _base64(gzip.compress(whole.encode(), 6, mtime=0))
             return str(macros.page(overview, series, plain, payload))
 
         room = _MAILABLE - len(rendered({}).encode(errors="replace"))
@@ -265,7 +258,7 @@ class _Page:
     def _rounded(self, table: pd.DataFrame) -> pd.DataFrame:
         """To four more decimals than the page shows."""
         decimals = {name: _decimals(scale) + 4 for name, scale in self.scales.items()}
-        factor = 10.0 ** table["unique_id"].map(decimals).astype(float).fillna(12)
+        factor = 10.0 ** _named(table)["unique_id"].map(decimals).astype(float).fillna(12)
         floats = table.select_dtypes("float")
         return table.assign(
             **{name: (floats[name] * factor).round() / factor + 0 for name in floats}
@@ -276,14 +269,15 @@ class _Page:
         for name, kind, message in self.analysis.warnings.to_numpy():
             kinds[kind][message].append(name)
         latest = max(self.rows, key=lambda name: self.times[self.rows[name][0]])
-        filters = self.analysis.filters
         return {
             "count": len(self.rows),
             "latest": self.pasts[latest].index[-1],
             "times": self.times[self.rows[latest]],
             "zone": getattr(self.times, "tz", None),
             "steps": self.records["choices"][latest][0]["steps"],
-            "spans": {name: _in_words(filters[name]) for name in ("include", "exclude")},
+            "spans": {
+                name: _in_words(self.analysis.search.get(name)) for name in ("include", "exclude")
+            },
             "tested": len(self.skill),
             "helps": Counter(self.skill.get("helps", ())),
             "episodes_help": Counter(self.skill.get("episodes_help", ())),
@@ -373,16 +367,14 @@ class _Page:
 class _Dates:
     """Writes times no more finely than these ones need."""
 
-    def __init__(self, times: pd.Index) -> None:
+    def __init__(self, series: list[pd.Index]) -> None:
         self._written: dict[Any, str] = {}
         self._layout = "step {time}"
-        if isinstance(times, pd.DatetimeIndex):
-            gaps = np.diff(np.unique(_ticks(times))) / 86_400_000
-            self._layout = "{time:%a} {time.day} {time:%b %Y}"
-            if gaps.min() >= 25:
-                self._layout = "{time:%b %Y}"
-            elif gaps.min() < 0.9:
-                self._layout += " {time:%H:%M:%S}" if times.second.any() else " {time:%H:%M}"
+        if isinstance(series[0], pd.DatetimeIndex):
+            days = min(np.diff(np.unique(_ticks(times))).min() for times in series) / 86_400_000
+            self._layout = "{time:%b %Y}" if days >= 25 else "{time:%a} {time.day} {time:%b %Y}"
+            if days < 0.9:
+                self._layout += " {time:%H:%M:%S}" if days * 1440 < 0.9 else " {time:%H:%M}"
 
     def __call__(self, time: Any) -> str:
         if time not in self._written:
@@ -416,24 +408,27 @@ def _sketch(past: pd.Series, forecast: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _unaliased(table: pd.DataFrame, alias: str | None) -> pd.DataFrame:
-    if not alias:
-        return table
-    return table.rename(
-        columns=lambda name: "forecast" if name == alias else name.removeprefix(f"{alias}-")
-    )
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """With each series' name as text, whatever its type in the user's frame."""
+    names = {}
+    for column in {"unique_id", "analog_id"} & set(table):
+        codes, distinct = pd.factorize(table[column])
+        names[column] = pd.Index([text(one) for one in distinct], str).take(codes)
+    return table.assign(**names)
 
 
 def _records(table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
     found = defaultdict(list)
-    for row in table.to_dict("records"):
+    for row in _named(table).to_dict("records"):
         found[row["unique_id"]].append(row)
     return found
 
 
 def _arrays(table: pd.DataFrame, by: Any, columns: list[str]) -> dict[Any, np.ndarray]:
     values = table[columns].to_numpy(float)
-    return {key: values[rows] for key, rows in table.groupby(by, sort=False).indices.items()}
+    return {
+        key: values[rows] for key, rows in _named(table).groupby(by, sort=False).indices.items()
+    }
 
 
 def _ticks(times: pd.Index) -> np.ndarray:

@@ -54,7 +54,7 @@ def extent(values: np.ndarray) -> tuple[float, float]:
 
 
 def by_series(history: pd.DataFrame) -> dict[str, pd.Series]:
-    return dict(iter(history.set_index("ds").groupby("unique_id", sort=False)["y"]))
+    return dict(iter(history.set_index("ds").groupby("unique_id", sort=False, observed=True)["y"]))
 
 
 def levels_of(forecast: pd.DataFrame) -> list[str]:
@@ -76,7 +76,7 @@ class _Picture(Figure):
 
 
 def forecast_and_episodes(
-    name: str,
+    name: Any,
     history: pd.DataFrame,
     forecast: pd.DataFrame,
     analogs: pd.DataFrame,
@@ -183,6 +183,6 @@ def _tick(value: float, _: int) -> str:
     return f"{round(value, 12) + 0:,.10g}".replace("-", "−")
 
 
-def _short(name: str, most: int) -> str:
-    name = " ".join(name.split())
+def _short(unique_id: Any, most: int) -> str:
+    name = " ".join(str(unique_id).split())
     return name if len(name) <= most else name[: most - 1] + "…"

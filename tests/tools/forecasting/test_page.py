@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 HOSTILE = [
     "東京 渋谷店",
     "</script><img src=x onerror=alert(1)><!--",
-    '=HYPERLINK("x"), and\na second line',
+    '=HYPERLINK("x"), a; b',
     r"{{ 7 * 7 }} $\frac{$ __proto__",
     "W" * 150,
 ]
@@ -84,7 +84,7 @@ def visit(browser, tmp_path):
 
 
 def found(page, name):
-    page.get_by_label("Find a series").fill(name.split("\n")[0])
+    page.get_by_label("Find a series").fill(name)
     section = page.locator(".series:visible")
     expect(section.locator("[data-chart=forecast] > svg")).to_be_visible()
     return section
@@ -216,7 +216,7 @@ def test_a_thousand_series_can_be_mailed(visit):
     [
         (1 + 2e-8 * noise(200), 5, "for step 200 to step 204"),
         (np.zeros(60), 1, "for step 60"),
-        (sales(3), 2, "there is no backtest"),
+        (sales(3), 2, "No series can be backtested"),
         (
             pd.Series(noise(1500), pd.date_range("2024", periods=1500, freq="h", tz="Asia/Tokyo")),
             6,

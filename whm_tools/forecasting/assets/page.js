@@ -174,7 +174,7 @@
 
     backtest(place, series) {
       const pair = add(place, "div", "pair"), left = add(pair, "div"), right = add(pair, "div");
-      const coverage = points(series.coverage), level = +data.levels[0];
+      const coverage = points(series.coverage), level = data.judged;
       const errors = Object.entries(series.errors).map(([name, one]) => [points(one), ...ERRORS[name]]);
       const x = { ticks: wholeTicks(1, coverage.at(-1).x, 6), tickFormat: "d" };
       // A naive rule that is far off would flatten the lines that matter.
