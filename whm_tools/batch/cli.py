@@ -92,11 +92,21 @@ def _add_analyze(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     add("--output", type=Path, metavar="DIR", help="default: outputs/analysis_<the file's name>")
     add("--level", type=float, metavar="PERCENT", help="of the intervals; default: 80", **_MANY)
     add("--as-of", metavar="TIME", help="answer as of this time, and use no later reading")
-    add("--series", metavar="NAME", help="the series to picture; default: up to eight", **_MANY)
+    add("--series", metavar="NAME", help="the series to list first on the page", **_MANY)
     add(
         "--retriever",
         metavar="NAME",
-        help="scenarios (default), pattern, anchored_l2, guided or learned",
+        help="relevance (default), equal, pattern, anchored_l2, guided or learned",
+    )
+    add(
+        "--backbone",
+        metavar="MODEL",
+        help="a forecaster to fuse with the episodes: amazon/chronos-2, or FILE.py:NAME",
+    )
+    add(
+        "--allow-negative",
+        action="store_true",
+        help="let a series that was never negative be forecast below zero",
     )
     add(
         "--lookback",
@@ -129,9 +139,9 @@ def _add_analyze(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="the covariates over the horizon, if FILE does not have them",
     )
 
-    add = command.add_argument_group("which episodes are listed").add_argument
-    add("--episodes", type=int, metavar="K", help="how many for each series; default: 10")
-    add("--scope", choices=["same", "cross"], help="from the same series (default), or from any")
+    add = command.add_argument_group("which episodes make the forecast").add_argument
+    add("--episodes", type=int, metavar="K", help="how many to list for each series; default: 10")
+    add("--scope", choices=["same", "cross"], help="from the same series, or any (default)")
     add(
         "--include",
         metavar="DATES",

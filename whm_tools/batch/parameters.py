@@ -509,7 +509,7 @@ class YourData(Parameters, frozen=True):
     study, declared_in = "analysis", "09_your_data"
     leaves = ("index.html", "forecast.csv")
     paths = ("file", "future", "events")
-    texts = (*Parameters.texts, *paths, "holidays", "as_of")
+    texts = (*Parameters.texts, *paths, "holidays", "as_of", "backbone")
 
     file: File | None = None
     horizon: Count
@@ -521,10 +521,12 @@ class YourData(Parameters, frozen=True):
     as_of: Text | None = None
     series: Texts = []
     episodes: Count = 10
-    scope: Literal["same", "cross"] = "same"
+    scope: Literal["same", "cross"] = "cross"
     include: Texts = []
     exclude: Texts = []
-    retriever: str = "scenarios"
+    retriever: str = "relevance"
+    backbone: str | None = None
+    allow_negative: StrictBool = False
     lookback: Count | None = None
     reading: Reading = {}
     diagnose: StrictBool = True
@@ -545,11 +547,11 @@ class YourData(Parameters, frozen=True):
     def forecaster(self) -> dict[str, Any]:
         """Keywords for `AnalogForecaster`."""
         names = {"horizon", "retriever", "lookback", "covariates", "holidays", "events", "jobs"}
-        return self.model_dump(include=names)
+        return self.model_dump(include={*names, "backbone", "allow_negative"})
 
     @property
     def search(self) -> dict[str, Any]:
-        """Keywords for `analogs`."""
+        """Keywords for each question that the forecaster is asked."""
         return self.model_dump(include={"scope", "include", "exclude"}) | {"X_df": self.future}
 
 
