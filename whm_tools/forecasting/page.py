@@ -325,7 +325,7 @@ class _Page:
             "marks": [
                 [one["rank"], int(ticks[past.index.searchsorted(one["end"])])]
                 for one in analogs
-                if one["analog_id"] == name
+                if past.index[0] <= one["end"] <= past.index[-1]
             ],
             "episodes": [self._episode(one) for one in analogs[:_PICTURED]],
         }
@@ -447,7 +447,7 @@ def _decimals(scale: float) -> int:
 
 
 def _percent(value: float, *, signed: bool = False) -> str:
-    return number(value, 100 if abs(value) >= 9.95 else 10, signed=signed) + "%"
+    return number(value, 10 * min(max(abs(value), 1 if signed else 0.1), 10), signed=signed) + "%"
 
 
 def _in_words(spans: Any) -> str:

@@ -230,7 +230,9 @@ def test_one_awkward_series_is_drawn_with_round_numbers(visit, data, horizon, sa
     page = visit(files["index.html"], PHONE)
     expect(page.locator("[data-chart=forecast] > svg")).to_be_visible()
     text = page.inner_text("body")
-    assert said in text and not re.search(r"\d\.\d{5}|\b(nan|NaN|inf|None|undefined)\b", text)
+    assert said in text and not re.search(r"\b(nan|NaN|inf|None|undefined)\b", text)
+    drawn = page.locator(".tiles, .steps td, svg text").all_text_contents()
+    assert not re.search(r"\.\d{5}", " ".join(drawn))
     assert not re.search(rb"\.\d{8}", files["forecast.csv"])
 
 

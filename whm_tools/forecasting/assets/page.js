@@ -148,7 +148,7 @@
     },
 
     history(place, series) {
-      add(place, "h4", "", series.marks.length ? "The whole history, with its own episodes marked" : "The whole history");
+      add(place, "h4", "", series.marks.length ? "The whole history, with the episodes' dates marked" : "The whole history");
       const history = points(series.history), end = history.at(-1).x;
       // Labels are placed from the right, and each keeps clear of the last.
       const pixel = (end - history[0].x) / (place.clientWidth - 60);
