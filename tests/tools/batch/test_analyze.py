@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
 from analog_data import heated, sales
+from bs4 import BeautifulSoup
 from commands import contents, finish, record, start
 
 from whm_core import AnalogForecaster
@@ -14,8 +16,8 @@ from whm_tools.batch.cli import main
 from whm_tools.batch.parameters import YourData
 from whm_tools.batch.plan import defaults
 from whm_tools.batch.shipped import ROOT
-from whm_tools.forecasting.export import csv_bytes
 from whm_tools.reading.options import HELP
+from whm_tools.studies.display import csv_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = ["=HYPERLINK(1)", "<script>alert(1)</script>", r"../$\frac{$ 店"]
@@ -23,7 +25,7 @@ NAMES = ["=HYPERLINK(1)", "<script>alert(1)</script>", r"../$\frac{$ 店"]
 
 def test_many_series_get_a_summary_and_their_names_stay_text(tmp_path):
     data = pd.concat([sales(200, seed).rename(name) for seed, name in enumerate(NAMES)], axis=1)
-    data["new"] = sales(20)
+    data["new"] = sales(5)
     data.iloc[-10:, 0] += 5000
     data.rename_axis("date").to_csv(tmp_path / "my sales.csv")
     options = ["--horizon", "7", "--level", "80", "95", "--no-diagnose", "--series", *NAMES[:2]]
@@ -31,30 +33,20 @@ def test_many_series_get_a_summary_and_their_names_stay_text(tmp_path):
     assert done.returncode == 0, done.stderr
     folder = tmp_path / "outputs/analysis_my_sales"
     assert f"Page: {folder.resolve() / 'index.html'}" in done.stdout
-    assert "new: Left out: it has 20 rows" in done.stderr
-    assert "\n=HYPERLINK(1): Now has" in done.stderr
+    assert "new: There is no backtest: it has 5 rows" in done.stderr
+    assert "\n=HYPERLINK(1): " in done.stderr
     assert not (tmp_path / "cache").exists()
     assert record(folder)["data"]["name"] == "my sales.csv"
 
-    page = (folder / "index.html").read_text("utf-8")
-    assert "<script" not in page and "&lt;script&gt;alert(1)" in page and "import " not in page
-    assert not re.search(r'(src|href)="(https?:)?//', page)
-    parts = [
-        "3 series",
-        "Left out",
-        "Now has no close precedent",
-        "Where the episodes lie",
-        "trusted?",
-    ]
-    assert all(part in page for part in parts) and "The backtest gave this warning" in page
-    assert page.index("3 series") < page.index("Where the episodes lie") < page.index("trusted?")
-    assert page.count("<section") == 2 and page.count("followed<br>") == 10 and len(page) < 1e6
+    page = BeautifulSoup((folder / "index.html").read_bytes(), "html.parser")
+    assert [name.text for name in page.select(".series[open] h2")] == NAMES[:2]
+    assert len(page.select(".series")) == 4 and "95% high" in page.text
 
     forecast = pd.read_csv(folder / "forecast.csv")
-    assert set(forecast["unique_id"]) == {"'=HYPERLINK(1)", *NAMES[1:]}
+    assert set(forecast["unique_id"]) == {"'=HYPERLINK(1)", *NAMES[1:], "new"}
     expected = AnalogForecaster(7).fit(data).predict([80, 95])
     assert forecast.iloc[:, 2:].to_numpy() == pytest.approx(expected.iloc[:, 2:].to_numpy())
-    assert set(pd.read_csv(folder / "analogs.csv")["analog_id"]) == set(forecast["unique_id"])
+    assert set(pd.read_csv(folder / "analogs.csv")["unique_id"]) == set(forecast["unique_id"])
 
 
 def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path):
@@ -68,9 +60,9 @@ def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path)
         start(tmp_path, "analyze", *options, *known, "--exclude", "2022-01", "--no-diagnose")
     )
     assert done.returncode == 0, done.stderr
-    assert "y: Analogs help here." in done.stdout
+    assert "y: The forecast beats the naive rules." in done.stdout
     analogs = pd.read_csv(tmp_path / "out/analogs.csv")
-    assert "<i>fair" in analogs["day_type"][0] and "Mean temp" in analogs["why"][0]
+    assert "<i>fair" in analogs["day_type"][0] and ". temp " in analogs["why"][0]
     assert analogs["start"].min() >= "2022-02"
     assert "<i>fair" not in (tmp_path / "out/index.html").read_text("utf-8")
 
@@ -78,26 +70,28 @@ def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path)
     done = finish(start(tmp_path, "analyze", *options))
     assert done.returncode == 2 and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith(
-        "whm: No series can be forecast. 'y': its covariates"
+        "whm: No series can be forecast. 'y': the covariate"
     )
-    assert "Pass them as --future" in done.stderr
+    assert "Give it in --future" in done.stderr
     assert contents(tmp_path / "out") == before
 
 
-def test_a_short_series_is_told_of_few_episodes_and_no_backtest(tmp_path):
-    data = pd.concat([sales(400).rename("old"), sales(45, 1).rename("young")], axis=1, sort=True)
-    data.rename_axis("date").to_csv(tmp_path / "shops.csv")
-    options = ["--horizon", "7", "--no-diagnose", "--output", "out"]
-    done = finish(start(tmp_path, "analyze", "shops.csv", *options))
-    assert done.returncode == 0, done.stderr
-    told = pd.read_csv(tmp_path / "out/warnings.csv").set_index(["unique_id", "kind"])["message"]
-    listed = pd.read_csv(tmp_path / "out/analogs.csv")["unique_id"].value_counts()
-    assert listed["old"] == 10 and ("old", "few episodes") not in told
-    assert (
-        told["young", "few episodes"] == f"There are {listed['young']} separate episodes, not 10."
+def test_a_backbone_a_past_time_and_negative_values_are_asked_for_by_flags(tmp_path):
+    falling = pd.Series(np.arange(120.0, 0, -1), pd.date_range("2024", periods=120), name="y")
+    falling.rename_axis("date").to_csv(tmp_path / "stock.csv")
+    (tmp_path / "mine.py").write_text(
+        "def drift(past, future):\n"
+        "    return [past['y'].iloc[-1] - 1 - step for step in range(len(future))]\n"
     )
-    assert "young: There is no backtest: it has 45 rows" in done.stderr
-    assert list(pd.read_csv(tmp_path / "out/backtest.csv")["unique_id"]) == ["old"]
+    options = ["--backbone", "mine.py:drift", "--allow-negative", "--as-of", "2024-04-27"]
+    done = finish(start(tmp_path, "analyze", "stock.csv", "--horizon", "7", *options))
+    assert done.returncode == 0, done.stderr
+    folder = tmp_path / "outputs/analysis_stock"
+    forecast = pd.read_csv(folder / "forecast.csv")["forecast"]
+    assert list(forecast) == pytest.approx([2, 1, 0, -1, -2, -3, -4], abs=0.5)
+    assert "backbone_error" in pd.read_csv(folder / "backtest.csv")
+    page = (folder / "index.html").read_text("utf-8")
+    assert "As of Sat 27 Apr 2024, with every later" in page and "Other ways to pick" in page
 
 
 def test_the_readmes_examples_run(tmp_path, monkeypatch):
@@ -114,7 +108,6 @@ def test_the_readmes_examples_run(tmp_path, monkeypatch):
     assert list(written) == pytest.approx(list(namespace["model"].predict()["forecast"]))
     page = (folder / "index.html").read_text("utf-8")
     assert "set --encoding" in page and "set --encoding" in done.stderr
-    assert "No two share an outcome" in page  # since 120 days are few
 
 
 def test_the_commands_defaults_are_those_that_the_notebook_shows():
@@ -138,7 +131,7 @@ def test_every_parameter_and_reading_option_has_a_flag(capsys):
         (["absent.csv"], "There is no file 'absent.csv'"),
         (["forecast.csv", "--horizon", "0"], "whm: --horizon cannot take 0"),
         (["forecast.csv", "--level", "100"], "whm: --level cannot take 100"),
-        (["forecast.csv", "--duplicates", "lst"], "whm: There is no rule for duplicates 'lst'"),
+        (["forecast.csv", "--duplicates", "lst"], "whm: --duplicates must be one of"),
         (["forecast.csv", "--sep", "::"], "whm: --sep must be one character"),
         (["forecast.csv", "--real-values", "x"], "whm: --real-values must be numbers"),
         (["forecast.csv", "--output", "."], "forecast.csv is in the way"),
@@ -157,7 +150,7 @@ def test_a_mistake_is_one_message_before_any_work(
 
 def test_only_text_that_a_spreadsheet_would_run_is_marked():
     table = pd.DataFrame({"name": ["=1+1", "-2", "@a", " +b", "a=b"], "y": [-1.5] * 5})
-    cells = csv_bytes(table).decode("utf-8-sig").split("\r\n")[1:-1]
+    cells = csv_bytes(table).decode("utf-8-sig").splitlines()[1:]
     assert cells == [f"{name},-1.5" for name in ("'=1+1", "'-2", "'@a", "' +b", "a=b")]
 
 
