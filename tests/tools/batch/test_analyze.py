@@ -62,7 +62,7 @@ def test_what_is_known_ahead_and_a_failure_that_keeps_the_earlier_page(tmp_path)
     assert done.returncode == 0, done.stderr
     assert "y: The forecast beats the naive rules." in done.stdout
     analogs = pd.read_csv(tmp_path / "out/analogs.csv")
-    assert "<i>fair" in analogs["day_type"][0] and ". temp " in analogs["why"][0]
+    assert "<i>fair" in analogs["why"][0] and ". temp " in analogs["why"][0]
     assert analogs["start"].min() >= "2022-02"
     assert "<i>fair" not in (tmp_path / "out/index.html").read_text("utf-8")
 
