@@ -250,10 +250,11 @@ class _Page:
 
     def _scale(self, name: str) -> float:
         """How much a series varies about now, which decides how many decimals it is given."""
-        rows = self.rows[name]
-        recent = self.pasts[name].to_numpy()[-recent_rows(len(rows)) :]
-        low, high = extent(np.append(recent, self.values[rows]))
-        return high - low if high - low > ROUNDING * abs(high) else abs(high) or 1
+        rows, past = self.rows[name], self.pasts[name].to_numpy()
+        least, most = extent(past)
+        whole = most - least if most - least > ROUNDING * abs(most) else 100 * (abs(most) or 1)
+        low, high = extent(np.append(past[-recent_rows(len(rows)) :], self.values[rows]))
+        return max(high - low, whole / 100)
 
     def _rounded(self, table: pd.DataFrame) -> pd.DataFrame:
         """To four more decimals than the page shows."""
@@ -304,7 +305,7 @@ class _Page:
             "since": past.index[0],
             "latest": past.index[-1],
             "pictured": _PICTURED,
-            "sketch": not self.long and _sketch(past.iloc[-max(2 * len(values), 24) :], values),
+            "sketch": not self.long and _sketch(past, values, self.scales[name]),
         }
 
     def _pictures(self, name: str) -> dict[str, Any]:
@@ -382,10 +383,11 @@ class _Dates:
         return self._written[time]
 
 
-def _sketch(past: pd.Series, forecast: np.ndarray) -> dict[str, Any]:
+def _sketch(past: pd.Series, forecast: np.ndarray, scale: float) -> dict[str, Any]:
     """SVG paths, a unit wide for each step and 99 high: the picture that needs no script."""
+    past = past.iloc[-max(2 * len(forecast), 24) :]
     low, high = extent(np.append(past, forecast))
-    now, margin = len(past) - 1, (high - low <= ROUNDING * abs(high)) * (abs(high) / 10 or 1)
+    now, margin = len(past) - 1, scale / 10 * (high - low < scale / 1000)
     low, high = low - margin, high + margin
 
     def points(start: int, values: np.ndarray) -> list[str]:

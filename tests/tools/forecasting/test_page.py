@@ -250,7 +250,8 @@ def test_it_answers_the_question_that_was_asked():
     model = AnalogForecaster(5, covariates=["temp"], alias="Analogs").fit(data[:-5])
     asked = {"X_df": data[-5:].drop(columns="y"), "exclude": ["2022-02/2022-03"]}
     analysis = model.analysis(k=3, **asked)
-    assert list(analysis.forecast["forecast"]) == list(model.predict(**asked)["Analogs"])
+    expected = list(model.predict(**asked)["Analogs"])
+    assert list(analysis.forecast["forecast"]) == pytest.approx(expected)
     text = words(analysis.files()["index.html"])
     assert "No episode is taken from 2022-02/2022-03" in text and "The 3 listed here" in text
     assert "and its effect" in text and "temp" in text

@@ -38,10 +38,10 @@
   }
 
   // A flat series gets room around it, so that its rounding errors are not drawn as movement.
-  function domain(...lines) {
+  function domain(lines, grain = 0) {
     const [low = 0, high = 0] = d3.extent(lines.flat().flatMap((row) => [row.y, row.high]));
-    const margin = high - low > 1e-6 * Math.abs(high) ? 0 : Math.abs(high) / 10 || 1;
-    return [low - margin, high + margin];
+    const margin = high - low > Math.max(grain, 1e-6 * Math.abs(high)) ? 0 : Math.abs(high) / 10 + 10 * grain || 1;
+    return [low < 0 ? low - margin : Math.max(low - margin, 0), high + margin];
   }
 
   function chart(place, { x, y, height, ...options }) {
@@ -106,7 +106,7 @@
         height: wide ? 370 : 250,
         ariaLabel: "The recent past, the forecast and its intervals",
         x: time,
-        y: { domain: domain(past, ...bands) },
+        y: { domain: domain([past, ...bands], 10 ** -series.decimals) },
         marks: [
           shade(now.x, middle.at(-1).x),
           bands.map((band) => Plot.areaY(joined(band), {
@@ -135,7 +135,7 @@
           height: 140,
           ariaLabel: `Episode ${rank + 1} beside now`,
           x: { ticks: [episode[0].x, 0, episode.at(-1).x].filter((x) => !x || Math.abs(x) > episode.length / 8), tickFormat: (x) => (x ? d3.format("+d")(x) : "0") },
-          y: { domain: domain(...(rescaled ? lines[rank] : shared)) },
+          y: { domain: domain(rescaled ? lines[rank] : shared) },
           marks: [
             shade(0, episode.at(-1).x),
             line(episode, EPISODE, { strokeWidth: 2.2, strokeOpacity: 0.85 }),
@@ -162,7 +162,7 @@
         height: 170, marginTop: 24,
         ariaLabel: "The whole history",
         x: { ...time, domain: [history[0].x, end] },
-        y: { domain: domain(history) },
+        y: { domain: domain([history]) },
         color: { type: "identity" },
         marks: [
           line(history, "#8b93a1", { strokeWidth: 1 }),
@@ -178,9 +178,9 @@
       const errors = Object.entries(series.errors).map(([name, one]) => [points(one), ...ERRORS[name]]);
       const x = { ticks: wholeTicks(1, coverage.at(-1).x, 6), tickFormat: "d" };
       // A naive rule that is far off would flatten the lines that matter.
-      const tops = errors.map(([rows]) => domain(rows)[1]);
-      const top = d3.max(tops.filter((one) => one <= 3 * tops[0])) || 1;
-      const seen = errors.filter(([rows]) => domain(rows)[0] <= top);
+      const tops = errors.map(([rows]) => d3.max(rows, (row) => row.high ?? row.y));
+      const top = d3.max([...tops.filter((one) => one <= 3 * tops[0]), 10 ** -series.decimals]);
+      const seen = errors.filter(([rows]) => d3.min(rows, (row) => row.y) <= top);
       add(left, "h4", "", "Mean absolute error, by steps ahead");
       legend(left, seen.map(([, label, colour, style]) => [label, `2px ${style} ${colour}`]));
       chart(left, {
