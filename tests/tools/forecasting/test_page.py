@@ -198,7 +198,7 @@ def test_a_notebook_shows_it_in_a_frame_from_which_a_table_can_be_copied(visit, 
     assert frame.locator("textarea").input_value() == table
 
 
-def test_a_thousand_series_can_be_mailed(visit):
+def test_a_thousand_series_can_be_mailed(visit, hasty):
     months = pd.date_range("2019", periods=60, freq="MS")
     values = (20 + noise((60, 1000)) + 3 * np.sin(months.month.to_numpy())[:, None]) * 500
     data = pd.DataFrame(values.round(), months).add_prefix("Part ")
@@ -225,7 +225,7 @@ def test_a_thousand_series_can_be_mailed(visit):
     ],
     ids=["flat", "zero", "tiny", "zoned"],
 )
-def test_one_awkward_series_is_drawn_with_round_numbers(visit, data, horizon, said):
+def test_one_awkward_series_is_drawn_with_round_numbers(visit, hasty, data, horizon, said):
     files = AnalogForecaster(horizon).fit(data).analysis().files()
     page = visit(files["index.html"], PHONE)
     expect(page.locator("[data-chart=forecast] > svg")).to_be_visible()
@@ -236,7 +236,7 @@ def test_one_awkward_series_is_drawn_with_round_numbers(visit, data, horizon, sa
     assert not re.search(rb"\.\d{8}", files["forecast.csv"])
 
 
-def test_it_always_says_as_of_when():
+def test_it_always_says_as_of_when(hasty):
     model = AnalogForecaster(7).fit(sales(100))
     assert words(model.analysis().files()["index.html"]).startswith("As of Sun 31 Mar 2024 F")
     for earlier in (model.analysis(as_of="2024-03-10"), model.as_of("2024-03-10").analysis()):
@@ -245,7 +245,7 @@ def test_it_always_says_as_of_when():
         assert "for Mon 11 Mar 2024 to Sun 17 Mar 2024" in text and "31 Mar 2024" not in text
 
 
-def test_it_answers_the_question_that_was_asked():
+def test_it_answers_the_question_that_was_asked(hasty):
     data = heated(205)
     model = AnalogForecaster(5, covariates=["temp"], alias="Analogs").fit(data[:-5])
     asked = {"X_df": data[-5:].drop(columns="y"), "exclude": ["2022-02/2022-03"]}

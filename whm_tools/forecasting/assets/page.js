@@ -135,7 +135,7 @@
           height: 140,
           ariaLabel: `Episode ${rank + 1} beside now`,
           x: { ticks: [episode[0].x, 0, episode.at(-1).x].filter((x) => !x || Math.abs(x) > episode.length / 8), tickFormat: (x) => (x ? d3.format("+d")(x) : "0") },
-          y: { domain: domain(rescaled ? lines[rank] : shared) },
+          y: { domain: rescaled ? domain(lines[rank]) : domain(shared, 10 ** -series.decimals) },
           marks: [
             shade(0, episode.at(-1).x),
             line(episode, EPISODE, { strokeWidth: 2.2, strokeOpacity: 0.85 }),
