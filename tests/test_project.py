@@ -26,7 +26,7 @@ MAY_IMPORT = {
     STUDIES: CORE,
     "whm_tools.reading": [],
     "whm_tools.studies": [*CORE, "whm_tools.reading"],
-    "whm_tools.forecasting": [*CORE, "whm_tools.reading", "whm_tools.studies"],
+    "whm_tools.forecasting": [*CORE, "whm_tools.reading", "whm_tools.studies", "whm_tools.batch"],
     "whm_tools.batch": [DATA, "whm_tools.reading"],
     "whm_tools.report": [*CORE, "whm_tools.studies", "whm_tools.batch"],
 }

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError, check_choice
-from whm_core.files import written_whole
+from whm_tools.batch.folders import write_report
 from whm_tools.forecasting.episodes import number
 from whm_tools.forecasting.plots import ROUNDING, by_series, compare, extent, levels_of, recent_rows
 from whm_tools.forecasting.verdict import NAIVE, Backtest, Level
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from whm_tools.forecasting.forecaster import AnalogForecaster
 
 _FOLDER = Path(__file__).parent
-_SIGNATURE = "Which Histories Matter: an analysis"  # by which `save` knows a page as its own
 _MAILABLE = 9_900_000  # bytes
 _PICTURED, _PATHS = 5, 5  # episodes and sample paths that are drawn for a series
 _FEW = 200  # series; with more, pictures are coarser and have no sample paths
@@ -72,13 +71,14 @@ class Analysis:
         diagnose: bool = False,
         as_of: Any = None,
         X_df: Any = None,
+        start: Any = None,
         **search: Any,
     ) -> Self:
         """`series` are listed first. `diagnose` also ranks the retrievers, and finds the regime.
 
         The other options are those of every question.
         """
-        asked = search | {"X_df": X_df}
+        asked = search | {"X_df": X_df, "start": start}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # the page has them
             model = copy.copy(model) if as_of is None else model.as_of(as_of)
             model.alias = None  # the files always have the same columns
@@ -128,18 +128,8 @@ class Analysis:
 
     def save(self, folder: str | Path) -> Path:
         """Write `files()`, and give the page's path. Only an earlier analysis is replaced."""
-        page, files = Path(folder).expanduser() / "index.html", self.files()
-        if not (page.is_file() and _SIGNATURE.encode() in page.read_bytes()[:2000]):
-            for name in files:
-                if page.with_name(name).exists():
-                    raise WhmError(
-                        f"{page.parent} holds a {name} of its own. Choose another folder."
-                    )
-        page.parent.mkdir(parents=True, exist_ok=True)
-        for name in reversed(files):  # the page first, since it marks the others as ours
-            with written_whole(page.with_name(name)) as draft:
-                draft.write_bytes(files[name])
-        return page
+        write_report(folder := Path(folder).expanduser(), self.files())
+        return folder / "index.html"
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.title}: {self.forecast['unique_id'].nunique():,} series>"
@@ -216,7 +206,6 @@ class _Page:
                 "analysis": analysis,
                 "levels": self.levels,
                 "several": len(names) > 1,
-                "signature": _SIGNATURE,
                 "files": self.files,
                 "scripts": scripts,
                 "hashes": [_base64(hashlib.sha256(one.encode()).digest()) for one in scripts],
@@ -377,10 +366,12 @@ class _Dates:
             if days < 0.9:
                 self._layout += " {time:%H:%M:%S}" if days * 1440 < 0.9 else " {time:%H:%M}"
 
-    def __call__(self, time: Any) -> str:
-        if time not in self._written:
-            self._written[time] = self._layout.format(time=time)
-        return self._written[time]
+    def __call__(self, time: Any, brief: bool = False) -> str:
+        """`brief` leaves the year out of a time of day."""
+        if (time, brief) not in self._written:
+            layout = self._layout.replace(" %Y} ", "} ") if brief else self._layout
+            self._written[time, brief] = layout.format(time=time)
+        return self._written[time, brief]
 
 
 def _sketch(past: pd.Series, forecast: np.ndarray, scale: float) -> dict[str, Any]:

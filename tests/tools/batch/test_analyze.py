@@ -45,7 +45,8 @@ def test_many_series_get_a_summary_and_their_names_stay_text(tmp_path):
     forecast = pd.read_csv(folder / "forecast.csv")
     assert set(forecast["unique_id"]) == {"'=HYPERLINK(1)", *NAMES[1:], "new"}
     expected = AnalogForecaster(7).fit(data).predict([80, 95])
-    assert forecast.iloc[:, 2:].to_numpy() == pytest.approx(expected.iloc[:, 2:].to_numpy())
+    # Windows are encoded in single precision, in batches that depend on the earlier questions.
+    np.testing.assert_allclose(forecast.iloc[:, 2:], expected.iloc[:, 2:], rtol=1e-5)
     assert set(pd.read_csv(folder / "analogs.csv")["unique_id"]) == set(forecast["unique_id"])
 
 

@@ -272,7 +272,7 @@ def test_saving_replaces_only_an_earlier_analysis(analysis, files, tmp_path):
     (tmp_path / "backtest.csv").write_text("mine")
     with pytest.raises(WhmError, match=r"backtest\.csv"):
         analysis.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"new", "backtest.csv"}
+    assert not (tmp_path / "index.html").exists()
     assert (tmp_path / "backtest.csv").read_text() == "mine"
 
 

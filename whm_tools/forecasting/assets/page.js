@@ -19,6 +19,7 @@
   };
   const DASHES = { dashed: "5 3", dotted: "1.5 3" };
   const time = { type: data.dated ? "utc" : "linear", tickFormat: data.dated ? undefined : "d" };
+  const hours = (date) => d3.utcFormat(date % 6e4 ? "%H:%M:%S" : date % 864e5 ? "%H:%M" : "%a %-d %b")(date);
 
   function points([steps, unit, lows, highs]) {
     const value = (whole) => (whole === null ? NaN : whole * unit);
@@ -105,7 +106,7 @@
       chart(place, {
         height: wide ? 370 : 250,
         ariaLabel: "The recent past, the forecast and its intervals",
-        x: time,
+        x: middle.at(-1).x - past[0].x < 6 * 864e5 && data.dated && !daily ? { ...time, tickFormat: hours } : time,
         y: { domain: domain([past, ...bands], 10 ** -series.decimals) },
         marks: [
           shade(now.x, middle.at(-1).x),
@@ -150,16 +151,22 @@
     history(place, series) {
       add(place, "h4", "", series.marks.length ? "The whole history, with the episodes' dates marked" : "The whole history");
       const history = points(series.history), end = history.at(-1).x;
-      // Labels are placed from the right, and each keeps clear of the last.
-      const pixel = (end - history[0].x) / (place.clientWidth - 60);
-      let room = Infinity;
-      const marks = d3.sort([["now", end], ...series.marks], ([, x]) => -x).map(([label, x]) => {
-        const at = Math.min(x, room);
-        room = at - (label === "now" ? 26 : 18) * pixel;
-        return { label: String(label), x, at, colour: label === "now" ? INK : "#b94f00" };
-      });
+      const marks = d3.sort([...series.marks, ["now", end]], ([, x]) => x).map(([label, x]) => (
+        { label, x, colour: label === "now" ? INK : "#b94f00" }
+      ));
+      // Labels keep clear of one another and within the chart, and a line leads to each.
+      function labels(_, scales, __, { width, marginTop }) {
+        const group = d3.create("svg:g").attr("font-weight", 600), gap = Math.min(18, (width - 45) / marks.length);
+        let room = width + 18;
+        marks.toReversed().forEach(({ label, x, colour }, i) => {
+          const at = room = Math.max(Math.min(scales.x(x), room - (i < 2 ? 28 : gap)), 8 + gap * (marks.length - 1 - i));
+          group.append("path").attr("d", `M${at} 15L${scales.x(x)} ${marginTop}`).attr("stroke", colour).attr("stroke-width", 0.7);
+          group.append("text").attr("x", at).attr("y", 11).attr("fill", colour).text(label);
+        });
+        return group.node();
+      }
       chart(place, {
-        height: 170, marginTop: 24,
+        height: 170, marginTop: 28,
         ariaLabel: "The whole history",
         x: { ...time, domain: [history[0].x, end] },
         y: { domain: domain([history]) },
@@ -167,7 +174,7 @@
         marks: [
           line(history, "#8b93a1", { strokeWidth: 1 }),
           Plot.ruleX(marks, { x: "x", stroke: "colour", strokeWidth: 1.3 }),
-          Plot.text(marks, { x: "at", text: "label", fill: "colour", fontWeight: 600, frameAnchor: "top", dy: -17 }),
+          labels,
         ],
       });
     },
@@ -177,17 +184,18 @@
       const coverage = points(series.coverage), level = data.judged;
       const errors = Object.entries(series.errors).map(([name, one]) => [points(one), ...ERRORS[name]]);
       const x = { ticks: wholeTicks(1, coverage.at(-1).x, 6), tickFormat: "d" };
+      const mean = (rows) => d3.mean(rows, (row) => row.y);
+      const naive = d3.min(["no_change", "seasonal_naive", "median"], (name) => mean(points(series.errors[name])));
       // A naive rule that is far off would flatten the lines that matter.
-      const tops = errors.map(([rows]) => d3.max(rows, (row) => row.high ?? row.y));
-      const top = d3.max([...tops.filter((one) => one <= 3 * tops[0]), 10 ** -series.decimals]);
-      const seen = errors.filter(([rows]) => d3.min(rows, (row) => row.y) <= top);
+      const seen = errors.filter(([rows]) => mean(rows) <= 2 * Math.max(naive, mean(errors[0][0])));
+      const top = Math.max(d3.max(seen.flatMap(([rows]) => rows), (row) => row.high ?? row.y), 10 ** -series.decimals);
       add(left, "h4", "", "Mean absolute error, by steps ahead");
       legend(left, seen.map(([, label, colour, style]) => [label, `2px ${style} ${colour}`]));
       chart(left, {
         height: 190, x, y: { domain: [0, top] },
         ariaLabel: "The backtest's error at each step",
         marks: seen.toReversed().map(([rows, , colour, style]) => line(rows, colour, {
-          strokeDasharray: DASHES[style], strokeWidth: colour === FORECAST ? 2.4 : 1.5, clip: true,
+          strokeDasharray: DASHES[style], strokeWidth: colour === FORECAST ? 2.4 : 1.5,
         })),
       });
       add(right, "h4", "", `Outcomes inside the ${level}% interval, by steps ahead`);
