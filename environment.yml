@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - pytorch-cpu>=2.4.1,<3  # within pyproject.toml's bounds, or pip would replace it
+  - pytorch-cpu>=2.6,<3  # within pyproject.toml's bounds, or pip would replace it
   - pip
   - pip:
       - --editable .[test]
