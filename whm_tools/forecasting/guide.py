@@ -20,6 +20,7 @@ _NOISE = (
     P("N1", 0.5),
     P("N2", 1.2),
 )  # each fold has a network for each; noisy inputs keep them smooth
+_USUAL_BLEND = np.array([0.35, 0.23, 0.34])  # of the regression, and of each network
 _PENALTIES = np.array([1e-3, 1e-2, 0.1, 1, 10, 1e3])
 
 
@@ -32,8 +33,12 @@ class Examples:
     target: np.ndarray
     importance: np.ndarray  # of the row's absolute error
     number: np.ndarray  # of its series
-    fold: np.ndarray
+    block: np.ndarray  # of time
     periods: float  # how many separate horizons they amount to
+
+    @property
+    def fold(self) -> np.ndarray:
+        return self.block % FOLDS
 
 
 class _Gates(nn.Module):
@@ -220,16 +225,15 @@ def _least_absolute(
 def _blend(members: np.ndarray, examples: Examples) -> np.ndarray:
     """The members' weights. With few periods to judge by, they stay near a cautious default."""
     periods = examples.periods
-    usual = (
-        np.array([P("W0", 0.36), P("W1", 0.28), P("W2", 0.28)]) * periods / (periods + P("K0", 4))
-    )
-    blend = usual
+    blend = usual = _USUAL_BLEND * periods / (periods + P("K0", 6))
+    importance = examples.importance * 1.4**examples.block  # the latest are most like what comes
     for _ in range(5):
-        weight = examples.importance / np.maximum(np.abs(examples.target - members @ blend), 0.3)
-        gram = (members.T * weight) @ members
-        ridge = (
-            np.trace(gram) / len(gram) * (P("K1", 20) / periods + P("K2", 0.05)) + 1e-9
-        ) * np.eye(len(gram))
-        aim = (members.T * weight) @ (examples.target - members @ usual)
-        blend = (usual + np.linalg.solve(gram + ridge, aim)).clip(0)
+        miss = examples.target - members @ blend
+        weight = importance / np.maximum(np.abs(miss), 0.3)
+        gram, aim = (
+            (members.T * weight) @ members,
+            (members.T * weight) @ (examples.target - members @ usual),
+        )
+        ridge = P("K1", 8) / periods * (weight @ miss**2) + 1e-3 * np.trace(gram) + 1e-9
+        blend = (usual + np.linalg.solve(gram + ridge * np.eye(len(gram)), aim)).clip(0)
     return blend.astype(np.float32)

@@ -203,7 +203,7 @@ class Model:
             target=target,
             importance=importance,
             number=number,
-            fold=block % FOLDS,
+            block=block,
             periods=periods,
         )
         effort = np.clip(np.sqrt(outcomes / P("EFF", 10_000)), 0.2, 1)
