@@ -29,7 +29,7 @@ def P(name, default):
     return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
 
 
-_TEMPERATURES = 0.15, 0.4, 1
+_TEMPERATURES = 0.03, 0.15, 0.4, 1
 _STAGES = 10  # the learning rate is set this many times
 
 
@@ -179,7 +179,7 @@ class Relevance:
             offers, order = (residual[memory] / theirs.exp()).sort()
             weights = (logits(order) + shared(asking, memory.gather(-1, order))).softmax(dim=-1)
             return (
-                crps_loss(weights, offers, residual[asking] / scale.exp(), P('FAIR', 0.9))
+                crps_loss(weights, offers, residual[asking] / scale.exp(), P("FAIR", 0.5))
                 * scale.exp()
                 * importance[asking]
             )

@@ -166,11 +166,6 @@ class Learned:
         return RobustScaler.fit(history.train.memory.future) if self.sees_futures else None
 
 
-def score_lists(weights: np.ndarray, lists: Lists, device: str) -> np.ndarray:
-    model = restored(partial(FastReranker, lists.width), weights).to(device)
-    return model.score(PairFeatures(lists, device, reused=False))
-
-
 @dataclass(frozen=True)
 class FittedReranker:
     """A trained network, with the scalers of its inputs."""

@@ -23,9 +23,9 @@ from whm_tools.forecasting.verdict import (
     quantile_levels,
     quantile_loss,
 )
-from whm_tools.reading import Panel
 from whm_tools.reading.clock import as_times, ticks_of
 from whm_tools.reading.options import by_name
+from whm_tools.reading.read import Panel
 
 _SHARE = 0.4  # of a series' rows, at most, unless more windows are asked for
 _MOST_WINDOWS, _FEWEST_WINDOWS = 365, 8

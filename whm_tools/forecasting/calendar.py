@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError, suggest
-from whm_tools.reading import Clock, read_table, read_times
-from whm_tools.reading.clock import DAY, wall
+from whm_tools.reading.clock import DAY, Clock, wall
+from whm_tools.reading.read import read_table, read_times
 
 _ISO = re.compile(r"\d{4}(-\d\d(-\d\d([ T]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?)?)?)?")
 

@@ -15,8 +15,8 @@ import pandas as pd
 from whm_core.guidance.relevance import P
 from whm_tools.forecasting.features import RunningMean
 from whm_tools.forecasting.timeline import Timeline
-from whm_tools.reading import Panel
 from whm_tools.reading.clock import DAY, YEAR, month_and_day
+from whm_tools.reading.read import Panel
 
 BLOCKS = 6  # of time, which choose the penalty and give the standard errors
 _AS_SHARES, _AS_AMOUNTS = 0.05, 1e4  # offsets, in mean levels

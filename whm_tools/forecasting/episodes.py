@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from whm_core.retrieval import pattern_keys
+from whm_core.retrieval.pattern import pattern_keys
 from whm_tools.forecasting.fitted import Present
 from whm_tools.forecasting.memory import Weighed
 from whm_tools.forecasting.timeline import Timeline

@@ -17,8 +17,9 @@ from whm_tools.forecasting.memory import Forecast, Memory, Search, Weighed
 from whm_tools.forecasting.model import History, Model
 from whm_tools.forecasting.retrievers import picker
 from whm_tools.forecasting.timeline import Timeline, Traits
-from whm_tools.reading import Panel, UserSeries
+from whm_tools.reading.calendars import UserSeries
 from whm_tools.reading.clock import as_times, ticks_of
+from whm_tools.reading.read import Panel
 
 Ahead = list[tuple[pd.Index, np.ndarray]]  # each series' coming times and covariates
 Moments = list[tuple[np.ndarray, np.ndarray]]  # some queries, and every series' anchor just then

@@ -34,9 +34,9 @@ from whm_tools.forecasting.verdict import (
     forecast_columns,
     quantile_levels,
 )
-from whm_tools.reading import Panel, ReadOptions, as_panel
 from whm_tools.reading.cells import text
-from whm_tools.reading.options import HELP, by_name
+from whm_tools.reading.options import HELP, ReadOptions, by_name
+from whm_tools.reading.read import Panel, as_panel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from whm_core.data import Series
+from whm_core.data.series import Series
 from whm_core.errors import WhmError
-from whm_core.evaluation import analog_mse
 from whm_core.evaluation.comparisons import CANDIDATE_PAIR, QUERY_PAIR, compare, diagnose_regimes
+from whm_core.evaluation.metrics import analog_mse
 from whm_core.evaluation.summary import labelled_scores
 from whm_core.protocol.retriever import Retriever, retrieve
 from whm_core.protocol.settings import Settings
 from whm_core.protocol.task import Task, make_task
-from whm_core.retrieval import CandidatePrior, Pattern
+from whm_core.retrieval.pattern import CandidatePrior, Pattern
 from whm_tools.forecasting.retrievers import LEARNED
 
 _MOST_SERIES, _LATEST_ROWS, _QUERIES = 8, 50_000, 1024

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError, check_choice
-from whm_core.guidance import Guided
+from whm_core.guidance.guided import Guided
 from whm_core.guidance.guides import Ridge
 from whm_core.protocol.retriever import History, Phase, Retriever, retrieve
 from whm_core.protocol.settings import Settings
@@ -21,7 +21,8 @@ from whm_core.protocol.windows import (
     futures,
     pasts,
 )
-from whm_core.retrieval import Learned, Pattern
+from whm_core.retrieval.pattern import Pattern
+from whm_core.retrieval.reranker import Learned
 from whm_core.retrieval.rules import ANCHORED_L2
 from whm_core.training import Schedule
 from whm_tools.forecasting.memory import Pick, Round

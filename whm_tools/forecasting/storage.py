@@ -18,7 +18,7 @@ from whm_tools.forecasting.effects import Effects
 from whm_tools.forecasting.guide import Guide
 from whm_tools.forecasting.model import Model
 from whm_tools.forecasting.timeline import Traits
-from whm_tools.reading import Panel
+from whm_tools.reading.read import Panel
 
 # Weights mean nothing apart from the features, so a change to those needs a new format. Files in
 # earlier ones then give their series and settings, and are fitted afresh.

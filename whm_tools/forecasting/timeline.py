@@ -11,8 +11,9 @@ import pandas as pd
 
 from whm_core.errors import WhmError
 from whm_tools.forecasting.calendar import Calendar
-from whm_tools.reading import Clock, Panel, UserSeries
-from whm_tools.reading.clock import DAY, MONDAY, SECOND, WEEK, YEAR, ticks_of
+from whm_tools.reading.calendars import UserSeries
+from whm_tools.reading.clock import DAY, MONDAY, SECOND, WEEK, YEAR, Clock, ticks_of
+from whm_tools.reading.read import Panel
 
 SHORTEST_PAST = 8
 _ROWS_AT_ONCE = 400_000  # so that memory does not grow with the file

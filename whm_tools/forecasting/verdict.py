@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from whm_core.errors import WhmError
-from whm_core.evaluation import Paired, paired_bootstrap
+from whm_core.evaluation.bootstrap import Paired, paired_bootstrap
 
 Level = Iterable[float] | float | None
 DECILES = np.arange(1, 10) / 10
