@@ -29,7 +29,7 @@ def P(name, default):
     return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
 
 
-_TEMPERATURES = 0.03, 0.15, 0.4, 1
+_TEMPERATURES = 0.01, 0.1, 0.4, 1
 _STAGES = 10  # the learning rate is set this many times
 
 
@@ -147,7 +147,7 @@ class Relevance:
     rescaling: float  # 0 leaves residuals at their own size
 
     @classmethod
-    def fit(cls, past: Residuals, steps: int, seed: int = 0) -> "Relevance":
+    def fit(cls, past: Residuals, steps: int, seed: int = 0, noise: float = 0.3) -> "Relevance":
         """Each batch is its own memory. The fold that a network never saw chooses its settings."""
         inputs, residual, importance, time = map(
             torch.as_tensor, (past.inputs, past.residual, past.importance, past.block)
@@ -166,7 +166,7 @@ class Relevance:
         def encode(model: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
             given = inputs[rows.flatten(1)]
             if model.training:
-                given = given + P("RDROP", 0.3) * torch.randn_like(given[0])
+                given = given + noise * torch.randn_like(given[0])
             keys, scale = model(given)
             return keys.unflatten(1, rows.shape[1:]), scale.view_as(rows)
 

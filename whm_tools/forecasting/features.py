@@ -281,7 +281,7 @@ class Summaries:
         # How well each of three levels has foretold the next reading, and one further ahead.
         self._lag = max(2, timeline.horizon // 2)
         self._misses: list[list[RunningMean]] = [[], []]
-        for count in (1, span, 6 * span):
+        for count in (1, span, P("L3", 6) * span):
             level = self._level(first, number + 1, count).astype(np.float32)
             for misses, lag in zip(self._misses, (1, self._lag), strict=True):
                 miss = np.abs(values - level[np.maximum(number - lag, first)])
@@ -311,7 +311,7 @@ class Summaries:
         recent = [np.array([miss(one, memory) for one in some]) for some in self._misses]
         floor = 1e-3 * np.abs(level(span)) * (count < 3) * 100 + 1e-4 + 0.02 * lasting[1][1]
         near, far = (
-            0.7 * now[:2].mean(axis=0) + 0.3 * ever[:2].mean(axis=0) + floor
+            P("UR", 0.7) * now[:2].mean(axis=0) + (1 - P("UR", 0.7)) * ever[:2].mean(axis=0) + floor
             for now, ever in zip(recent, lasting, strict=True)
         )
         unit = near * (far / near) ** (np.log(np.minimum(ahead, 4 * self._lag)) / np.log(self._lag))
@@ -329,11 +329,11 @@ class Summaries:
             ]
 
         # The base is a blend of those levels, by their record, plus the usual seasons.
-        levels = np.array([level(1), level(span), level(6 * span)])
+        levels = np.array([level(1), level(span), level(P("L3", 6) * span)])
         near_share = 1 / np.sqrt(ahead)
         blends = []
         for errors in lasting:
-            weight = ((errors.min(axis=0) + floor) / (errors + floor)) ** 6
+            weight = ((errors.min(axis=0) + floor) / (errors + floor)) ** P("EXP", 6)
             blends.append((weight * levels).sum(axis=0) / weight.sum(axis=0))
         centre = near_share * blends[0] + (1 - near_share) * blends[1]
         forecasts = [one - centre for one in levels]

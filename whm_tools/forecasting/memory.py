@@ -353,29 +353,33 @@ class Weighed:
         memory, queries, pool, timeline = self.memory, self.queries, self.pool, self.memory.timeline
         steps = np.arange(timeline.horizon)
         periods = self.distances.isfinite().numpy() @ pool.separate.astype(np.float32)
-        trust = np.minimum(periods, self.rests_on)
-        trust = (trust / (trust + P("TK", 2.0)))[:, None, None]
-        youth = 1 + (3 + 1.5 * np.sqrt(1 + steps)) / queries.readings[:, None]
-        course = np.random.default_rng(0).normal(size=(2, PATHS, len(steps)))
-        course = (1 - trust) * (course[0] + course[1].cumsum(axis=1) / np.sqrt(1 + steps))
-        told, equal, novelty = np.zeros(1), np.zeros(1), np.zeros(len(queries))
+        count = np.minimum(periods, self.rests_on)[:, None, None]
+        told, equal, novelty, shapes = np.zeros(1), _PLAIN[None, None], np.zeros(len(queries)), 0
         if len(pool.windows):
             told, equal = pool.quantiles(self.weights), pool.equal_quantiles
-            course += trust * np.nan_to_num(pool.windows.surprise[self._drawn()])
+            shapes = np.nan_to_num(pool.windows.surprise[self._drawn()])
             usual = pool.usual_gaps
             novelty = usual.searchsorted(_nearest(self.distances)) / max(len(usual), 20)
 
-        def quantiles(of_surprises: np.ndarray) -> np.ndarray:
-            surprise = trust * of_surprises + (1 - trust) * _PLAIN * youth[..., None]
-            # Cross-fitting flatters a short history, whose blocks are neighbours.
-            middle = surprise[..., MEDIAN, None]
-            surprise = middle + (surprise - middle) * (
-                P("WD0", 1.0) + P("WD", 1.0) / (memory.model.periods + 3)
-            )
-            return memory.in_units(
-                queries.centre[..., None] + queries.spread[..., None] * surprise, queries
-            )
+        # A few episodes tell the size of a surprise, and it takes many to tell its whole shape.
+        knows_size, knows_shape = count / (count + P("SK", 2.0)), count / (count + P("TK", 15.0))
+        guessed = 1 + (3 + 1.5 * np.sqrt(1 + steps[:, None])) / queries.readings[:, None, None]
+        found = (equal[..., -5, None] - equal[..., 4, None]) / (2 * _PLAIN[-5])
+        plain = _PLAIN * (knows_size * found + (1 - knows_size) * guessed)
 
+        def quantiles(of_surprises: np.ndarray) -> np.ndarray:
+            surprise = knows_shape * of_surprises + (1 - knows_shape) * plain
+            # Cross-fitting flatters a short history, whose blocks are neighbours.
+            middle, wider = (
+                surprise[..., MEDIAN, None],
+                1 + P("WD", 1.0) / (memory.model.periods + 3),
+            )
+            values = queries.spread[..., None] * (middle + wider * (surprise - middle))
+            return memory.in_units(queries.centre[..., None] + values, queries)
+
+        noise = np.random.default_rng(0).normal(size=(2, PATHS, len(steps)))
+        noise = noise[0] + noise[1].cumsum(axis=1) / np.sqrt(1 + steps)
+        course = knows_size * shapes + (1 - knows_size) * noise
         ranks = np.empty(course.shape, np.uint8)
         np.put_along_axis(ranks, course.argsort(axis=1), np.arange(PATHS)[:, None], axis=1)
         grain = timeline.traits.grain[timeline.number[timeline.series[queries.anchor]]]

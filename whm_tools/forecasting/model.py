@@ -217,7 +217,9 @@ class Model:
             step=step,
             block=block,
         )
-        relevance = Relevance.fit(residuals, int(P("RS", 200) * effort))
+        relevance = Relevance.fit(
+            residuals, int(P("RS", 200) * effort), noise=min(0.3 + P("RN", 6.0) / periods, 2)
+        )
         return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
 
     def encode(self, history: History, anchor: np.ndarray, steps: int) -> Encoded:
