@@ -17,7 +17,7 @@ from whm_core.guidance.chronos import ChronosGuide, chronos_quantiles, load_chro
 from whm_core.guidance.crossfit import Examples, choose_windows, describe, fit_guide, make_examples
 from whm_core.guidance.guided import Guided
 from whm_core.guidance.guides import NoChange, Ridge
-from whm_core.guidance.scenarios import Scenarios
+from whm_core.guidance.scenarios import LearnedRelevance, Scenarios
 from whm_core.protocol.retriever import retrieve
 from whm_core.protocol.task import make_task
 from whm_core.retrieval.pattern import Pattern, pattern_pool
@@ -70,6 +70,59 @@ def test_scenarios_match_their_slow_twin(task, monkeypatch):
             np.testing.assert_allclose(
                 path, mu + sigma * (memory.future[i] - then[0]) / then[1], rtol=1e-3, atol=1e-4
             )
+
+
+def test_learned_relevance_matches_its_slow_twin(task):
+    class Repeat(NoChange):
+        def predict(self, inputs):
+            return inputs[:, 8:16]
+
+    def by_level(features):
+        level = np.sinh(features[:, -2])
+        return level[:, None], np.exp(level / 4)
+
+    class Untrained(LearnedRelevance):
+        def _fit_encoder(self, history, examples, known, seed):
+            return scenarios.WindowKeys(history, by_level)
+
+    found = retrieve(Untrained(guide=Repeat()), task)
+    memory, queries = found.memory, task.queries
+
+    def expected(past):
+        unit = np.sqrt(np.mean((past - past[-1]) ** 2)) + 0.05
+        return past[8:16], past[8:16] - past[-1], unit * np.exp(past[8:16] / 4)
+
+    for q in range(0, len(queries), 9):
+        now = expected(queries.past[q])
+
+        def nearness(i, now=now):
+            key, mu, sigma = map(naive.distance, now, expected(memory.past[i]))
+            return -key - 0.1 * (mu + sigma)
+
+        assert list(found.index[q]) == naive.best(naive.candidates(queries, q, memory), nearness, 4)
+        for i, path in zip(found.index[q], found.paths[q], strict=True):
+            _, mu, sigma = expected(memory.past[i])
+            wanted = now[1] + now[2] * (memory.future[i] - mu) / sigma
+            np.testing.assert_allclose(path, wanted, rtol=1e-3, atol=1e-4)
+
+
+def test_relevance_learns_which_way_the_surprise_will_go(series, settings):
+    """The guide says no change, yet white noise returns to its mean, as relevance can find out."""
+    noise = np.random.default_rng(0).normal(size=series.values.shape)
+    task = make_task(replace(series, values=noise), replace(settings, k=19))
+    retrieved, random = (
+        path_scores(retrieve(rule, task).paths, task.queries.future)["crps"].mean()
+        for rule in (LearnedRelevance(guide=NoChange(), random_surprises=r) for r in (False, True))
+    )
+    assert retrieved < 0.85 * random  # the best possible is 1 / √2 of it
+
+
+@pytest.mark.parametrize("horizon", [1, 30])
+def test_relevance_takes_any_horizon_and_a_short_past(series, settings, horizon):
+    task = make_task(series, replace(settings, horizon=horizon, k=19))
+    rule = LearnedRelevance(guide=Ridge(), lookback=settings.lookback)
+    scores = path_scores(retrieve(rule, task).paths, task.queries.future)
+    assert 0.6 < scores["coverage_80"].mean() < 0.92
 
 
 def test_the_cycles_line_up_with_the_steps_to_come(series, settings):

@@ -14,6 +14,7 @@ from whm_core.protocol.windows import Windows, futures, pasts
 
 LONG_PAST = 2048
 FOLDS = 4
+_SPANS = 4, 16, 64, 256, 1024
 _DAY = 86_400
 _CLOCKS = np.array([_DAY, _DAY / 2, _DAY / 3, _DAY / 4, 7 * _DAY, 3.5 * _DAY])
 
@@ -109,10 +110,19 @@ def describe(
     return np.hstack(columns, dtype=np.float32), unit * history.scale
 
 
+def summaries(history: History, inputs: np.ndarray) -> np.ndarray:
+    """The few of `describe`'s inputs that sum up a past: level, size, volatility, any calendar."""
+    lookback, channels = history.settings.lookback, len(history.values)
+    past, size, long = np.split(inputs[:, :-channels], [lookback, lookback + 3], axis=1)
+    if not long.shape[1]:
+        return np.hstack([size, np.log(volatility(past))])
+    return np.hstack([size, long[:, -len(_SPANS) - 2 * len(_CLOCKS) :]])
+
+
 def volatility(past: np.ndarray) -> np.ndarray:
     """The mean size of a step, over five ever longer stretches of the past."""
     steps = np.abs(np.diff(past[:, -1025:]))
-    return np.column_stack([steps[:, -n:].mean(axis=1) for n in (4, 16, 64, 256, 1024)]) + 0.003
+    return np.column_stack([steps[:, -n:].mean(axis=1) for n in _SPANS]) + 0.003
 
 
 def _cycles(history: History, past: np.ndarray) -> list[np.ndarray]:

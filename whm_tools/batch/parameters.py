@@ -347,7 +347,7 @@ class GuidedRetrieval(Experiment, WithGuides, frozen=True):
     interval_k: Annotated[int, Field(ge=9, strict=True)]  # fewer paths have no 80% interval
     interval_queries: Count
     chronos: StrictBool
-    chronos_2: StrictBool
+    chronos_2: StrictBool = False
 
     @pydantic.model_validator(mode="after")
     def _interval_k_fits_in_the_pool(self) -> Self:

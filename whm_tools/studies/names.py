@@ -17,6 +17,7 @@ _LABELS = {
     "guided": "Guided",
     "guided_in_pool": "Guided in pool",
     "scenarios": "Scenarios",
+    "relevance": "Learned relevance",
     "guide": "Guide alone",
     "chronos": "Chronos-Bolt",
     "chronos_2": "Chronos-2",

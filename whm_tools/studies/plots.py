@@ -29,6 +29,7 @@ _COLOURS = {
     "guided": "#882255",
     "guided_in_pool": "#CC79A7",
     "scenarios": "#332288",
+    "relevance": "#6699CC",
     "anchored_l2": "#56B4E9",
     "anchored_l2_in_pool": "#44AA99",
     "raw_cosine": "#117733",

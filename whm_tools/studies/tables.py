@@ -391,6 +391,7 @@ ABLATIONS = (
 )
 WIDE = "wide"  # the variant of a retriever that is asked for many neighbours, to make intervals
 SCENARIOS, RANDOM = f"scenarios/{WIDE}", f"scenarios/{WIDE}_random"
+RELEVANCE = f"relevance/{WIDE}"
 CHRONOS_BOLT, CHRONOS_2 = ("chronos/96_steps", "chronos/2048_steps"), "chronos_2/2048_steps"
 
 
