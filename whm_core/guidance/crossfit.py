@@ -152,9 +152,6 @@ class Forecaster:
 
     members: Sequence[tuple[float, Guide]]
     horizon: int
-    # The times at which folds begin, and the first that shares no step with any. Each guide has a
-    # member for each fold, in this order, which was fitted without it.
-    edges: Sequence[int] = ()
 
     def __call__(self, inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
         forecast = np.zeros((len(inputs), self.horizon), np.float32)
@@ -166,17 +163,6 @@ class Forecaster:
                     f"{forecast.shape}; it returned shape {said.shape}."
                 )
             forecast += weight * said.reshape(forecast.shape) * unit
-        return forecast
-
-    def out_of_sample(self, inputs: np.ndarray, unit: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """For windows of any time: each forecast is from the fits that never saw that time."""
-        folds = len(self.edges) - 1
-        fold = np.searchsorted(self.edges[1:], time, side="right")
-        forecast = np.empty((len(inputs), self.horizon), np.float32)
-        for number in np.unique(fold):
-            unseen = [(weight * folds, fit) for weight, fit in self.members[number::folds]]
-            blend = Forecaster(unseen, self.horizon) if number < folds else self
-            forecast[fold == number] = blend(inputs[fold == number], unit[fold == number])
         return forecast
 
 
@@ -220,8 +206,7 @@ def fit_guide(
     members = [
         (w / len(folds), fit) for w, own in zip(weights, fits, strict=True) if w for fit in own
     ]
-    edges = [*(int(time[held].min()) for held in folds), int(time.max()) + horizon]
-    return Forecaster(members, horizon, edges), np.tensordot(weights, forecasts, 1)
+    return Forecaster(members, horizon), np.tensordot(weights, forecasts, 1)
 
 
 def _blend(
