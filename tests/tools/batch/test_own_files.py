@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from analog_data import sales
 from commands import FINISH, contents, record, write_notebook
+from in_process import metrics_of
 
 from whm_core import cache
 from whm_core.errors import WhmError
@@ -229,6 +230,16 @@ def test_a_file_is_never_a_benchmark_and_has_a_safe_folder(home, name):
         None,
         "user",
     )
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_study_caches_nothing_of_a_file_unless_it_asks(home, monkeypatch, asked):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(home / "cache"))
+    sales(3000).rename_axis("date").to_csv("long.csv")
+    given = {"dataset": "long.csv", "cache": asked, "holdout": "validation", "lookback": 24}
+    metrics = metrics_of("03_confirmatory_suite", given, home / "out")
+    assert set(metrics["dataset"]) == {"long.csv_validation"}
+    assert bool(cache.stored_files()) == asked
 
 
 def test_a_benchmark_is_cached_beside_a_file(home):
