@@ -74,6 +74,12 @@ def _market(given: str, info: ValidationInfo) -> str:
     return _dataset(given, info, partial(dataset_name, known=MARKETS))
 
 
+def _backbone(given: str, info: ValidationInfo) -> str:
+    """In "file.py:name", the file is found as any other is."""
+    file, _, name = given.rpartition(":")
+    return f"{_file(file, info)}:{name}" if file.endswith(".py") else given
+
+
 def _readable(options: dict[str, Any]) -> dict[str, Any]:
     ReadOptions.of(**options)
     return options
@@ -524,7 +530,7 @@ class YourData(Parameters, frozen=True):
     include: Texts = []
     exclude: Texts = []
     retriever: str = "relevance"
-    backbone: str | None = None
+    backbone: Annotated[str, AfterValidator(_backbone)] | None = None
     allow_negative: StrictBool = False
     lookback: Count | None = None
     reading: Reading = {}

@@ -219,6 +219,16 @@ def test_paths_are_relative_to_where_they_are_written(home):
         plan([file], {"datasets": "[sales.csv]"})
 
 
+def test_a_backbones_file_is_relative_to_the_parameter_file(home):
+    (home / "north/mine.py").touch()
+    (file := home / "north/a.yaml").write_text("notebook: 09_your_data\nbackbone: mine.py:drift")
+    assert plan([file], {})[0].parameters.backbone == f"{home / 'north/mine.py'}:drift"
+    for name in ("amazon/chronos-2", "statsforecast.models:AutoETS"):
+        assert plan([file], {"backbone": name})[0].parameters.backbone == name
+    with pytest.raises(WhmError, match=r"There is no file 'mine\.py'"):
+        plan([file], {"backbone": "mine.py:drift"})
+
+
 @pytest.mark.parametrize("name", ["Exchange.csv", "a b;c.csv", "店" * 80 + ".csv"])
 def test_a_file_is_never_a_benchmark_and_has_a_safe_folder(home, name):
     shutil.copy("north/sales.csv", name)
