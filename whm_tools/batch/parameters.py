@@ -74,6 +74,12 @@ def _market(given: str, info: ValidationInfo) -> str:
     return _dataset(given, info, partial(dataset_name, known=MARKETS))
 
 
+def _backbone(given: str, info: ValidationInfo) -> str:
+    """In "file.py:name", the file is found as any other is."""
+    file, _, name = given.rpartition(":")
+    return f"{_file(file, info)}:{name}" if file.endswith(".py") else given
+
+
 def _readable(options: dict[str, Any]) -> dict[str, Any]:
     ReadOptions.of(**options)
     return options
@@ -347,7 +353,7 @@ class GuidedRetrieval(Experiment, WithGuides, frozen=True):
     interval_k: Annotated[int, Field(ge=9, strict=True)]  # fewer paths have no 80% interval
     interval_queries: Count
     chronos: StrictBool
-    chronos_2: StrictBool
+    chronos_2: StrictBool = False
 
     @pydantic.model_validator(mode="after")
     def _interval_k_fits_in_the_pool(self) -> Self:
@@ -524,7 +530,7 @@ class YourData(Parameters, frozen=True):
     include: Texts = []
     exclude: Texts = []
     retriever: str = "relevance"
-    backbone: str | None = None
+    backbone: Annotated[str, AfterValidator(_backbone)] | None = None
     allow_negative: StrictBool = False
     lookback: Count | None = None
     reading: Reading = {}

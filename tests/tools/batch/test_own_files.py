@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from analog_data import sales
 from commands import FINISH, contents, record, write_notebook
+from in_process import metrics_of
 
 from whm_core import cache
 from whm_core.errors import WhmError
@@ -218,6 +219,16 @@ def test_paths_are_relative_to_where_they_are_written(home):
         plan([file], {"datasets": "[sales.csv]"})
 
 
+def test_a_backbones_file_is_relative_to_the_parameter_file(home):
+    (home / "north/mine.py").touch()
+    (file := home / "north/a.yaml").write_text("notebook: 09_your_data\nbackbone: mine.py:drift")
+    assert plan([file], {})[0].parameters.backbone == f"{home / 'north/mine.py'}:drift"
+    for name in ("amazon/chronos-2", "statsforecast.models:AutoETS"):
+        assert plan([file], {"backbone": name})[0].parameters.backbone == name
+    with pytest.raises(WhmError, match=r"There is no file 'mine\.py'"):
+        plan([file], {"backbone": "mine.py:drift"})
+
+
 @pytest.mark.parametrize("name", ["Exchange.csv", "a b;c.csv", "店" * 80 + ".csv"])
 def test_a_file_is_never_a_benchmark_and_has_a_safe_folder(home, name):
     shutil.copy("north/sales.csv", name)
@@ -229,6 +240,16 @@ def test_a_file_is_never_a_benchmark_and_has_a_safe_folder(home, name):
         None,
         "user",
     )
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_study_caches_nothing_of_a_file_unless_it_asks(home, monkeypatch, asked):
+    monkeypatch.setenv("WHM_CACHE_DIR", str(home / "cache"))
+    sales(3000).rename_axis("date").to_csv("long.csv")
+    given = {"dataset": "long.csv", "cache": asked, "holdout": "validation", "lookback": 24}
+    metrics = metrics_of("03_confirmatory_suite", given, home / "out")
+    assert set(metrics["dataset"]) == {"long.csv_validation"}
+    assert bool(cache.stored_files()) == asked
 
 
 def test_a_benchmark_is_cached_beside_a_file(home):
