@@ -139,7 +139,9 @@ def _blocks(panel: Panel, cutoffs: Cutoffs, refits: int | None) -> list[Cutoffs]
     starts = [0]
     if refits is None:
         ticks = np.array([tick for tick, _ in cutoffs])
-        rows = sum(ticks_of(one.times).searchsorted(ticks, "right") for one in panel.series)
+        rows = np.zeros(len(ticks), int)
+        for one in panel.series:
+            rows += ticks_of(one.times).searchsorted(ticks, "right")
         while (start := np.searchsorted(rows, _GROWTH * rows[starts[-1]])) < len(rows):
             starts.append(int(start))
     if refits or len(starts) > _MOST_FITS:

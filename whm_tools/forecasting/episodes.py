@@ -187,7 +187,7 @@ def _day_types(timeline: Timeline, anchors: np.ndarray) -> list[str]:
     ).tolist()
     events: dict[int, list[str]] = {}
     for (_, name), rows in timeline.events.items():
-        for at in np.flatnonzero(timeline.meets(anchors, rows)):
+        for at in np.flatnonzero(timeline.meets(anchors, rows)).tolist():
             events.setdefault(at, []).append(name)
     for at, names in events.items():
         kinds[at] += ", with " * bool(kinds[at]) + " and ".join(names)

@@ -43,7 +43,8 @@ if TYPE_CHECKING:
 
     from whm_tools.forecasting.page import Analysis
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 _YOURS = {"yours": True}  # what a saved model holds in place of a user's code
 _OTHER_COLUMNS = "", "unique_id", "ds", "y", "cutoff", "quantity"
 

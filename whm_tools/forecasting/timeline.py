@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,7 @@ class Traits:
         for name in ("covariate_mean", "covariate_scale"):
             unknown = ~(own["covariate_scale"] > 0)
             own[name] = np.where(self.pooled | unknown, getattr(self, name)[0], own[name])
-        joined = {name: np.concatenate([getattr(self, name), own[name]]) for name in own}
+        joined: Any = {name: np.concatenate([getattr(self, name), own[name]]) for name in own}
         return replace(self, names=[*self.names, *(one.name for one in new)], **joined)
 
     @cached_property
