@@ -15,6 +15,7 @@ from whm_tools.forecasting.calendar import Calendar
 from whm_tools.forecasting.effects import Effects
 from whm_tools.forecasting.memory import Forecast, Memory, Search, Weighed
 from whm_tools.forecasting.model import History, Model
+from whm_tools.forecasting.resting import at_rest
 from whm_tools.forecasting.retrievers import picker
 from whm_tools.forecasting.timeline import Timeline, Traits
 from whm_tools.reading import Panel, UserSeries
@@ -149,7 +150,8 @@ class Present:
 
     def own_forecast(self, moments: Moments, search: Search) -> Forecast:
         """It has a floor of zero until its series' first negative reading."""
-        forecast = Forecast.joined([one.forecast() for one in self.weigh(moments, search)])
+        parts = (one.forecast() for one in self.weigh(moments, search))
+        forecast = Forecast.joined([at_rest(part, self.timeline, self.readings) for part in parts])
         negative, anchor = np.flatnonzero(self.readings < 0), forecast.anchor
         first = anchor - self.timeline.age(anchor)
         signed = negative.searchsorted(anchor) > negative.searchsorted(first)

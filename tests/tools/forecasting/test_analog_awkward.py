@@ -52,7 +52,18 @@ def test_quiet_nights_are_forecast_to_be_quiet():
 def test_what_rests_at_zero_is_forecast_to_rest_there():
     sun = (load(50) - 100 - 36 * (np.sin(2 * np.pi * np.arange(1200) / 24) < 0)).clip(lower=0)
     forecast = AnalogForecaster(24).fit(sun).predict()
-    assert (forecast[NUMBERS][14:23] < 0.01 * sun.max()).all(axis=None)
+    assert (forecast[NUMBERS][14:23] == 0).all(axis=None) and forecast["lo-80"][6] > 0
+
+
+def test_a_shop_that_is_shut_on_sundays_sells_nothing_then_unless_it_plans_to_open(hasty):
+    data = long(shop=sales(300)).assign(open=lambda d: 1 * (d["ds"].dt.day_of_week < 6))
+    data.loc[data.index[data["open"] == 0][:27:3], "open"] = 1  # some Sundays, long ago
+    data.loc[[30, 90, 150], "open"] = 0
+    data["y"] *= data["open"]
+    model = AnalogForecaster(7, covariates=["open"]).fit(data)
+    plan = pd.DataFrame({"ds": pd.date_range("2024-04-01", periods=7), "open": [1] * 6 + [0]})
+    assert model.predict(X_df=plan)[NUMBERS].iloc[-1].tolist() == [0, 0, 0]
+    assert model.predict(X_df=plan.assign(open=1))["forecast"].iloc[-1] > 5000
 
 
 @pytest.mark.parametrize("before", [np.zeros(300), counts(0.15, 300)], ids=["unsold", "rare"])
@@ -90,7 +101,7 @@ def test_days_with_no_sale_and_no_row_are_zeros():
 @pytest.mark.parametrize("value", [0, 0.1, -7])
 def test_a_constant_series_is_forecast_to_stay_so_and_says_that_it_is_flat(value, hasty):
     model = AnalogForecaster(5).fit(np.full(300, value))
-    assert model.predict()[NUMBERS].to_numpy() == pytest.approx(value, rel=1e-3, abs=1e-3)
+    assert (model.predict()[NUMBERS] == value).all(axis=None)
     assert kinds(model) == {"flat"}
     analogs = model.analogs(3)
     assert np.isfinite(analogs["score"]).all() and not analogs["likeness"].any()
