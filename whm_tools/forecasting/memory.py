@@ -29,6 +29,9 @@ _NEVER = -1e4  # the log weight of a candidate that may not be used
 normal_scores = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 SCORES = normal_scores(LEVELS)
 _PLAIN = SCORES * (1 + 0.12 * SCORES**2)  # a surprise's quantiles, where no episode tells of them
+# Just after a break in level, the nearest episode is that break, which must not be forecast again.
+# So episodes move the median by 1.5 spreads at most, though they may stretch either tail freely.
+_LEAST = np.where(LEVELS < 0.5, -np.inf, np.minimum(_PLAIN - 1.5, 0))
 
 Spans = tuple[tuple[int, int], ...]
 # "relevance", "equal", or a function that gives a round's (queries, candidates) weights.
@@ -302,7 +305,8 @@ class Candidates:
         found = weighted_quantiles(weights, self.offers, levels)
         scores, middle = torch.special.ndtri(levels), found[..., MEDIAN, None]
         further = (torch.as_tensor(_PLAIN) / (scores * (1 + 0.12 * scores**2))).nan_to_num(1, 1, 1)
-        return (middle + (found - middle) * further).cummax(dim=-1).values.transpose(0, 1).numpy()
+        found = (middle + (found - middle) * further).cummax(dim=-1).values
+        return found.transpose(0, 1).numpy().clip(_LEAST, -_LEAST[::-1])
 
     @cached_property
     def equal_quantiles(self) -> np.ndarray:
