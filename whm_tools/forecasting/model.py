@@ -274,7 +274,7 @@ def _occasion(history: History, rows: np.ndarray) -> np.ndarray:
         if kind != "day of the month":
             on = timeline.events.get((kind, name), rows[:0, 0])
             steps = on.searchsorted(rows[:, -1], "right") - on.searchsorted(rows[:, 0])
-            columns.append(np.sqrt(steps / rows.shape[1]))
+            columns.append((steps > 0) + np.sqrt(steps / rows.shape[1]))
     weight = 1 / np.sqrt(1 + np.arange(known.shape[2]))  # the strongest come first
     extremes = [weight * one(known, axis=1) for one in (np.mean, np.max, np.min)]
     return np.column_stack([*columns, *extremes])
