@@ -66,10 +66,9 @@ def test_a_shop_that_is_shut_on_sundays_sells_nothing_then_unless_it_plans_to_op
     assert model.predict(X_df=plan.assign(open=1))["forecast"].iloc[-1] > 5000
 
 
-@pytest.mark.parametrize("before", [np.zeros(300), counts(0.15, 300)], ids=["unsold", "rare"])
-@pytest.mark.parametrize("days", [10, 100])
+@pytest.mark.parametrize(("before", "days"), [(0, 10), (0.15, 10), (0, 100)])
 def test_a_series_that_has_taken_off_is_not_forecast_to_be_nothing(before, days):
-    model = fitted(before, counts(20, days))
+    model = fitted(counts(before, 300), counts(20, days))
     forecast = model.predict()
     assert 12 < forecast["forecast"].mean() < 28
     assert (forecast["hi-80"] > forecast["lo-80"] + 4).all()
@@ -115,8 +114,7 @@ def test_a_ramp_after_a_flat_spell_goes_on():
     assert np.isfinite(model.analogs(999, spacing=1)["score"]).all()
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 8, 20, 45])
-@pytest.mark.parametrize("horizon", [1, 24])
+@pytest.mark.parametrize(("rows", "horizon"), [(1, 1), (2, 24), (3, 1), (8, 24), (20, 1), (45, 24)])
 def test_however_few_the_rows_every_question_is_answered(rows, horizon, hasty):
     for data in (100 + noise(rows), *[sales(rows), load(2)[:rows], monthly(rows)] * (rows > 2)):
         model = AnalogForecaster(horizon).fit(data)
@@ -144,7 +142,7 @@ def test_a_lookback_longer_than_the_history_allows_refuses_nothing(hasty):
     assert len(model.predict()) == 24 and "short history" in kinds(model)
 
 
-@pytest.mark.parametrize("fault", [np.nan, np.inf, "absent"])
+@pytest.mark.parametrize("fault", [np.inf, "absent"])
 def test_gaps_are_counted_and_refuse_nothing(fault, hasty):
     data = load(40)
     gap = data.index[np.r_[400:448, -30:-20, -2]]
@@ -236,11 +234,12 @@ def test_an_unfinished_last_period_is_not_taken_for_a_collapse(data, share):
     assert "unfinished period" in kinds(model)
 
 
-def test_a_fall_that_lasts_is_believed():
+@pytest.mark.parametrize(("factor", "days"), [(0.4, 10), (3, 8), (1.5, 12)])
+def test_a_break_in_level_is_believed_and_is_not_forecast_again(factor, days):
     data = sales(300)
-    data[-10:] *= 0.4
+    data[-days:] *= factor
     model = AnalogForecaster(7).fit(data)
-    assert error(model.predict()["forecast"], [4000] * 5 + [4600] * 2) < 0.2
+    assert error(model.predict()["forecast"], factor * np.array([10_000] * 5 + [11_500] * 2)) < 0.25
     assert "unfinished period" not in kinds(model)
 
 

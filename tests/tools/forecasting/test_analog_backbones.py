@@ -116,7 +116,7 @@ def test_the_real_chronos_2_is_fused_and_saved_by_name(chronos, tmp_path):
     model = AnalogForecaster(7, backbone=chronos).fit(sales(100).mask(np.arange(100) == 96))
     forecast = model.predict()
     assert forecast["forecast"].to_numpy() == pytest.approx(WEEK, abs=250)
-    assert (forecast["hi-80"] - forecast["lo-80"]).mean() == pytest.approx(2 * 192, rel=0.5)
+    assert 250 < (forecast["hi-80"] - forecast["lo-80"]).mean() < 800  # 384 holds 80% of the noise
     assert 0.2 < model.choices["backbone_weight"][0] < 0.9
     model.save(tmp_path / "m.whm")
     assert_frame_equal(AnalogForecaster.load(tmp_path / "m.whm").predict(), forecast)

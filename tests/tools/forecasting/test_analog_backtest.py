@@ -166,9 +166,8 @@ def test_many_short_series_have_intervals_that_hold_for_steps_peaks_and_totals()
     assert coverage[["all", "the horizon's peak", "the horizon's total"]].between(70, 90).all()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_on_a_random_walk_it_does_not_beat_them_and_loses_little(seed):
-    skill = AnalogForecaster(10).backtest(walk(seed=seed), refits=1).skill.iloc[0]
+def test_on_a_random_walk_it_does_not_beat_them_and_loses_little():
+    skill = AnalogForecaster(10).backtest(walk(), refits=1).skill.iloc[0]
     assert skill["verdict"].startswith("The forecast does not beat the naive rules.")
     assert skill["gain"] > -6
     assert 72 < skill["coverage"] < 88

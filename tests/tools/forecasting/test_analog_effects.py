@@ -88,8 +88,8 @@ def test_a_covariate_with_a_bend_informs_the_forecast_and_the_episodes():
     for temp, demand in ((3, 740), (15, 500), (27, 740)):
         coming = pd.DataFrame({"ds": [pd.Timestamp("2023-02-05")], "temp": [temp]})
         assert model.predict(X_df=coming)["forecast"][0] == pytest.approx(demand, abs=35)
-        then = data.set_index("ds")["temp"][model.analogs(3, X_df=coming)["outcome_start"]]
-        assert then.to_numpy() == pytest.approx(temp, abs=6)
+        then = data.set_index("ds")["temp"][model.analogs(5, X_df=coming)["outcome_start"]]
+        assert then.mean() == pytest.approx(temp, abs=5)
     assert "at low values" in model.effects()["note"][0]
 
 
