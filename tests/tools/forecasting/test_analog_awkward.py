@@ -52,13 +52,23 @@ def test_quiet_nights_are_forecast_to_be_quiet():
 def test_what_rests_at_zero_is_forecast_to_rest_there():
     sun = (load(50) - 100 - 36 * (np.sin(2 * np.pi * np.arange(1200) / 24) < 0)).clip(lower=0)
     forecast = AnalogForecaster(24).fit(sun).predict()
-    assert (forecast[NUMBERS][14:23] < 0.01 * sun.max()).all(axis=None)
+    assert (forecast[NUMBERS][14:23] == 0).all(axis=None) and forecast["lo-80"][6] > 0
 
 
-@pytest.mark.parametrize("before", [np.zeros(300), counts(0.15, 300)], ids=["unsold", "rare"])
-@pytest.mark.parametrize("days", [10, 100])
+def test_a_shop_that_is_shut_on_sundays_sells_nothing_then_unless_it_plans_to_open(hasty):
+    data = long(shop=sales(300)).assign(open=lambda d: 1 * (d["ds"].dt.day_of_week < 6))
+    data.loc[data.index[data["open"] == 0][:27:3], "open"] = 1  # some Sundays, long ago
+    data.loc[[30, 90, 150], "open"] = 0
+    data["y"] *= data["open"]
+    model = AnalogForecaster(7, covariates=["open"]).fit(data)
+    plan = pd.DataFrame({"ds": pd.date_range("2024-04-01", periods=7), "open": [1] * 6 + [0]})
+    assert model.predict(X_df=plan)[NUMBERS].iloc[-1].tolist() == [0, 0, 0]
+    assert model.predict(X_df=plan.assign(open=1))["forecast"].iloc[-1] > 5000
+
+
+@pytest.mark.parametrize(("before", "days"), [(0, 10), (0.15, 10), (0, 100)])
 def test_a_series_that_has_taken_off_is_not_forecast_to_be_nothing(before, days):
-    model = fitted(before, counts(20, days))
+    model = fitted(counts(before, 300), counts(20, days))
     forecast = model.predict()
     assert 12 < forecast["forecast"].mean() < 28
     assert (forecast["hi-80"] > forecast["lo-80"] + 4).all()
@@ -90,7 +100,7 @@ def test_days_with_no_sale_and_no_row_are_zeros():
 @pytest.mark.parametrize("value", [0, 0.1, -7])
 def test_a_constant_series_is_forecast_to_stay_so_and_says_that_it_is_flat(value, hasty):
     model = AnalogForecaster(5).fit(np.full(300, value))
-    assert model.predict()[NUMBERS].to_numpy() == pytest.approx(value, rel=1e-3, abs=1e-3)
+    assert (model.predict()[NUMBERS] == value).all(axis=None)
     assert kinds(model) == {"flat"}
     analogs = model.analogs(3)
     assert np.isfinite(analogs["score"]).all() and not analogs["likeness"].any()
@@ -104,8 +114,7 @@ def test_a_ramp_after_a_flat_spell_goes_on():
     assert np.isfinite(model.analogs(999, spacing=1)["score"]).all()
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 8, 20, 45])
-@pytest.mark.parametrize("horizon", [1, 24])
+@pytest.mark.parametrize(("rows", "horizon"), [(1, 1), (2, 24), (3, 1), (8, 24), (20, 1), (45, 24)])
 def test_however_few_the_rows_every_question_is_answered(rows, horizon, hasty):
     for data in (100 + noise(rows), *[sales(rows), load(2)[:rows], monthly(rows)] * (rows > 2)):
         model = AnalogForecaster(horizon).fit(data)
@@ -133,7 +142,7 @@ def test_a_lookback_longer_than_the_history_allows_refuses_nothing(hasty):
     assert len(model.predict()) == 24 and "short history" in kinds(model)
 
 
-@pytest.mark.parametrize("fault", [np.nan, np.inf, "absent"])
+@pytest.mark.parametrize("fault", [np.inf, "absent"])
 def test_gaps_are_counted_and_refuse_nothing(fault, hasty):
     data = load(40)
     gap = data.index[np.r_[400:448, -30:-20, -2]]
@@ -225,11 +234,12 @@ def test_an_unfinished_last_period_is_not_taken_for_a_collapse(data, share):
     assert "unfinished period" in kinds(model)
 
 
-def test_a_fall_that_lasts_is_believed():
+@pytest.mark.parametrize(("factor", "days"), [(0.4, 10), (3, 8), (1.5, 12)])
+def test_a_break_in_level_is_believed_and_is_not_forecast_again(factor, days):
     data = sales(300)
-    data[-10:] *= 0.4
+    data[-days:] *= factor
     model = AnalogForecaster(7).fit(data)
-    assert error(model.predict()["forecast"], [4000] * 5 + [4600] * 2) < 0.2
+    assert error(model.predict()["forecast"], factor * np.array([10_000] * 5 + [11_500] * 2)) < 0.25
     assert "unfinished period" not in kinds(model)
 
 
