@@ -187,7 +187,7 @@ def stock_context(stock, spy, vix):
     return [*own[:2], *own[3:], own[1] - market[1], *market, trend, *fear]
 
 
-def crps(weights, offers, truth):
+def weighted_crps(weights, offers, truth):
     pairs = list(zip(weights, offers, strict=True))
     miss = sum(w * abs(y - truth) for w, y in pairs)
     return miss - sum(w * v * abs(y - z) for w, y in pairs for v, z in pairs) / 2

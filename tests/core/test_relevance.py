@@ -32,7 +32,7 @@ def forecasts(draw):
 @given(forecasts())
 def test_the_loss_is_the_crps(forecast):
     weights, offers, truth = forecast
-    expected = [naive.crps(own, offers, y) for own, y in zip(weights, truth, strict=True)]
+    expected = [naive.weighted_crps(own, offers, y) for own, y in zip(weights, truth, strict=True)]
     assert crps_loss(*map(torch.tensor, forecast)).tolist() == pytest.approx(expected, abs=1e-9)
 
 
@@ -41,7 +41,7 @@ def test_the_loss_has_the_gradient_of_the_crps(forecast):
     weights, offers, truth = map(torch.tensor, forecast)
     logits = (weights[0] + 0.01).log().requires_grad_()
     fast = crps_loss(logits.softmax(0)[None], offers, truth[:1]).sum()
-    slow = naive.crps(logits.softmax(0), offers, truth[0])
+    slow = naive.weighted_crps(logits.softmax(0), offers, truth[0])
     torch.testing.assert_close(*(torch.autograd.grad(loss, logits) for loss in (fast, slow)))
 
 

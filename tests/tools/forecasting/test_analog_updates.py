@@ -205,6 +205,14 @@ def test_a_model_stored_in_format_1_opens_with_its_series_and_settings():
     assert {"covariate", "holiday", "event"} <= set(model.effects()["kind"])
 
 
+@pytest.mark.parametrize("path", sorted(STORED.glob("format_[2-9].whm")), ids=lambda at: at.stem)
+def test_a_stored_model_still_gives_its_forecast(path):
+    """If this fails, the features have changed: raise `FORMAT`, and do not remake these files."""
+    forecast = AnalogForecaster.load(path).predict().astype({"ds": str})
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    assert_frame_equal(forecast, expected, rtol=1e-4, check_dtype=False)
+
+
 def test_a_failed_save_keeps_the_earlier_file(three_shops, tmp_path):
     (path := tmp_path / "m.whm").write_bytes(b"earlier")
     with full_disk(2000), pytest.raises(OSError):
