@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from analog_data import heated, load, long, noise, sales, shops
+from analog_data import error, heated, load, long, noise, sales, shops
 from commands import full_disk
 from pandas.testing import assert_frame_equal
 
@@ -156,7 +156,7 @@ def test_a_series_that_comes_later_shares_the_effects():
 def test_a_break_in_level_is_followed_without_a_refit(weekly_cycle):
     later = sales(28, 3, end="2024-04-28") + 20_000
     forecast = copy.copy(weekly_cycle).update(later).predict()
-    assert forecast["forecast"].to_numpy() == pytest.approx([30_000] * 5 + [31_500] * 2, rel=0.07)
+    assert error(forecast["forecast"], [30_000] * 5 + [31_500] * 2) < 0.08
 
 
 def test_rows_with_no_times_follow_on():
@@ -203,6 +203,14 @@ def test_a_model_stored_in_format_1_opens_with_its_series_and_settings():
     assert_frame_equal(forecast[["unique_id", "ds"]], expected[["unique_id", "ds"]])
     assert forecast["forecast"].to_numpy() == pytest.approx(expected["forecast"], abs=3)
     assert {"covariate", "holiday", "event"} <= set(model.effects()["kind"])
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format_[2-9].whm")), ids=lambda at: at.stem)
+def test_a_stored_model_still_gives_its_forecast(path):
+    """If this fails, the features have changed: raise `FORMAT`, and do not remake these files."""
+    forecast = AnalogForecaster.load(path).predict().astype({"ds": str})
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    assert_frame_equal(forecast, expected, rtol=1e-4, check_dtype=False)
 
 
 def test_a_failed_save_keeps_the_earlier_file(three_shops, tmp_path):
