@@ -8,12 +8,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from whm_tools.forecasting.diagnosis import evenly
 
 import whm_core as whm
 from whm_core.data.load import load_series
 from whm_core.data.prices.load import load_market
 from whm_core.errors import DataUnavailable
-from whm_tools.forecasting.diagnosis import evenly
 
 MSTL_FORECASTS = 30  # for each series: MSTL is fitted afresh for every one
 # statsforecast needs pandas 2, so it may have to run under another Python.

@@ -112,7 +112,9 @@ def analogs(task: fev.Task, windows: list[Window], backbone: str | None = None) 
                 said = model.predict({*levels} - {0}, retriever=retriever, **options)
             said = future[["unique_id", "ds"]].merge(said, how="left")
             if said["forecast"].isna().any():
-                raise SystemExit(f"{task.task_name}: a forecast was refused, or has the wrong dates.")
+                raise SystemExit(
+                    f"{task.task_name}: a forecast was refused, or has the wrong dates."
+                )
             entry.quantiles.append(said[columns].to_numpy().reshape(-1, task.horizon, len(columns)))
     if not backbone:
         entries["Analogs, equal weights"].seconds = np.nan  # it had no fit of its own
@@ -134,7 +136,9 @@ def chronos(task: fev.Task, windows: list[Window]) -> dict[str, Entry]:
             for (_, past), (_, future) in pairs
         ]
         with entry.timed():
-            said = pipeline.predict_quantiles(inputs, task.horizon, task.quantile_levels, batch_size=32)[0]
+            said = pipeline.predict_quantiles(
+                inputs, task.horizon, task.quantile_levels, batch_size=32
+            )[0]
         entry.quantiles.append(np.concatenate(said))
     return {"Chronos-2": entry}
 
@@ -185,11 +189,21 @@ def rows_of(task: fev.Task, models: list[str], published: pd.DataFrame) -> list[
     for model in models:
         for name, entry in MODELS[model](task, windows).items():
             loss, coverage = score(task, entry)
-            rows.append({"model": name, "source": "here", "relative_loss": loss / naive, "coverage_80": coverage, "cpu_seconds": entry.seconds})
-    shown = {name: "Leader" for name in [name for name in LEADERS if name in theirs][:1]}
+            rows.append(
+                {
+                    "model": name,
+                    "source": "here",
+                    "relative_loss": loss / naive,
+                    "coverage_80": coverage,
+                    "cpu_seconds": entry.seconds,
+                }
+            )
+    shown = dict.fromkeys([name for name in LEADERS if name in theirs][:1], "Leader")
     for name, label in [*shown.items(), *PUBLISHED.items()]:
         if name in theirs:
-            rows.append({"model": label, "source": "published", "relative_loss": theirs[name] / naive})
+            rows.append(
+                {"model": label, "source": "published", "relative_loss": theirs[name] / naive}
+            )
     return [{"task": task.task_name} | row for row in rows]
 
 
@@ -215,8 +229,13 @@ def main() -> None:
         if not asked.only or task.task_name in asked.only:
             with one_thread():
                 rows = pd.DataFrame(rows_of(task, asked.models, published))
-            print(rows[rows["source"] == "here"].round(3).to_string(header=False, index=False), flush=True)
-            table = pd.concat([table, rows]).drop_duplicates(["task", "model", "source"], keep="last")
+            print(
+                rows[rows["source"] == "here"].round(3).to_string(header=False, index=False),
+                flush=True,
+            )
+            table = pd.concat([table, rows]).drop_duplicates(
+                ["task", "model", "source"], keep="last"
+            )
             with written_whole(output) as draft:
                 table.to_csv(draft, index=False, float_format="%.5g")
     summary = table.groupby(["source", "model"]).agg(

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from whm_core.errors import WhmError
-    from whm_tools.forecasting.forecaster import diagnose
-    from whm_tools.forecasting.forecaster import AnalogForecaster
+    from whm_tools.forecasting.forecaster import AnalogForecaster, diagnose
     from whm_tools.reading.read import read_series
 
 __all__ = ["AnalogForecaster", "WhmError", "diagnose", "read_series"]

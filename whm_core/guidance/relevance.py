@@ -14,6 +14,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,15 +23,11 @@ from torch import Tensor, nn
 from whm_core.training import Objective, Schedule, restored, seeded, train, weights_of
 
 FOLDS = 3
-import os
-
-
-def P(name, default):
-    return type(default)(float(os.environ["P_" + name])) if "P_" + name in os.environ else default
-
-
-_TEMPERATURES = 0.01, 0.1, 0.4, 1
+_WIDTH, _KEY_WIDTH = 48, 6
+_GROUPS, _GROUP_SIZE = 2, 128  # in a batch; a group is its own memory
 _STAGES = 10  # the learning rate is set this many times
+# The folds that the networks never saw choose how far to trust their keys, and their scales.
+_TEMPERATURES, _RESCALINGS = (0.01, 0.1, 0.4, 1), (0.3, 0.65, 1)
 
 
 def crps_loss(weights: Tensor, offers: Tensor, truth: Tensor, fairness: float = 0) -> Tensor:
@@ -68,7 +65,10 @@ def weighted_quantiles(weights: Tensor, offers: Tensor, levels: Tensor) -> Tenso
 
 
 class Layers(nn.Module):
-    """One small network for each fold, run side by side on (folds, rows, inputs)."""
+    """Small networks, so many `copies` for each fold, run side by side on (networks, rows, inputs).
+
+    `start` scales the last layer's first weights.
+    """
 
     def __init__(self, *widths: int, start: float = 1, copies: int = 1) -> None:
         super().__init__()
@@ -79,19 +79,22 @@ class Layers(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(copies * FOLDS, 1, b) for _, b in pairs)
         self.weights[-1].data *= start
 
-    def forward(self, rows: Tensor, which: slice | None = None) -> Tensor:
+    def forward(self, rows: Tensor, fold: int | None = None) -> Tensor:
+        """By all the networks, or by those of one fold."""
         for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if which:
-                weight, bias = weight[which], bias[which]
+            if fold is not None:
+                weight, bias = weight[fold::FOLDS], bias[fold::FOLDS]
             rows = torch.baddbmm(bias, nn.functional.silu(rows) if number else rows, weight)
         return rows
 
 
 def train_briefly(
-    model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, **rates: float
+    model: nn.Module, loss: Callable, draw: Callable[[], Tensor], steps: int, rate: float
 ) -> None:
     """One cycle of the learning rate, on batches that `draw` picks."""
-    schedule = Schedule(max_epochs=_STAGES, max_gradient_norm=1, **rates)
+    schedule = Schedule(
+        learning_rate=rate, weight_decay=0.1, max_epochs=_STAGES, max_gradient_norm=1
+    )
     objective = Objective(steps, loss)
 
     def batches(stage: int) -> Iterator[tuple[Objective, Tensor]]:
@@ -118,23 +121,64 @@ class Residuals:
         return self.block % FOLDS
 
 
+def closeness(queries: Tensor, candidates: Tensor) -> Tensor:
+    """−‖key − keyᵢ‖², less a constant for each query."""
+    return 2 * queries @ candidates.mT - candidates.square().sum(dim=-1)[..., None, :]
+
+
 class _Network(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = Layers(width, P("KW", 48), P("KW", 48), P("KEY", 6) + 1, start=P("KST", 0.5))
+        self.layers = Layers(width, _WIDTH, _WIDTH, 1 + _KEY_WIDTH, start=0.5)
         self.linear = Layers(width, 1, start=0)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Keys and log scales."""
         output = self.layers(inputs)
-        return output[..., 1:], (self.linear(inputs)[..., 0] * 0.3 + output[..., 0] * 0.3).clamp(
-            -4, 4
+        log_scale = 0.3 * (self.linear(inputs)[..., 0] + output[..., 0])
+        return output[..., 1:], log_scale.clamp(-4, 4)
+
+
+class _Batch(NamedTuple):
+    """(folds, groups, rows) of `Residuals`, and what the networks made of them."""
+
+    rows: Tensor
+    keys: Tensor
+    log_scale: Tensor
+
+    @classmethod
+    def of(cls, model: nn.Module, past: Residuals, rows: Tensor, noise: float = 0) -> "_Batch":
+        inputs = torch.as_tensor(past.inputs)[rows.flatten(1)]
+        keys, log_scale = model(inputs + noise * torch.randn_like(inputs[0]))
+        return cls(rows, keys.unflatten(1, rows.shape[1:]), log_scale.view_as(rows))
+
+    def tempered(self, temperature: float, rescaling: float) -> "_Batch":
+        return _Batch(self.rows, math.sqrt(temperature) * self.keys, rescaling * self.log_scale)
+
+    def score(self, memory: "_Batch", past: Residuals) -> Tensor:
+        """The mean CRPS of these queries, each forecast from its group of the memory."""
+        residual, importance, block = map(
+            torch.as_tensor, (past.residual, past.importance, past.block)
         )
+        offers, order = (residual[memory.rows] / memory.log_scale.exp()).sort()
+        keys = memory.keys.gather(-2, order[..., None].expand_as(memory.keys))
+        same_block = (
+            block[self.rows][..., None] == block[memory.rows.gather(-1, order)][..., None, :]
+        )
+        weights = (closeness(self.keys, keys) - 30 * same_block).softmax(dim=-1)
+        scale = self.log_scale.exp()
+        # With full fairness, nothing would keep the keys from fitting the noise.
+        losses = crps_loss(weights, offers, residual[self.rows] / scale, fairness=0.5)
+        return (losses * scale * importance[self.rows]).mean()
 
 
-def closeness(queries: Tensor, candidates: Tensor) -> Tensor:
-    """−‖key − keyᵢ‖², less a constant for each query."""
-    return 2 * queries @ candidates.mT - candidates.square().sum(dim=-1)[..., None, :]
+def _draw(by_step: list[Tensor], middle: Tensor, size: int) -> Tensor:
+    """(folds, groups, size) of each fold's rows. A group's lie near its `middle` of the horizon."""
+    place = (middle + 0.2 * (torch.rand(*middle.shape[:2], size) - 0.5)).abs()
+    place = (1 - (1 - place).abs()).clamp(max=1 - 1e-6)  # reflected at both ends
+    return torch.stack(
+        [rows[(at * len(rows)).long()] for rows, at in zip(by_step, place, strict=True)]
+    )
 
 
 @dataclass(frozen=True)
@@ -143,88 +187,37 @@ class Relevance:
 
     weights: np.ndarray
     width: int
-    temperature: float  # 0 gives equal weights
-    rescaling: float  # 0 leaves residuals at their own size
+    temperature: float  # 0 would give equal weights
+    rescaling: float  # 0 would leave residuals at their own size
 
     @classmethod
     def fit(cls, past: Residuals, steps: int, seed: int = 0, noise: float = 0.3) -> "Relevance":
-        """Each batch is its own memory. The fold that a network never saw chooses its settings."""
-        inputs, residual, importance, time = map(
-            torch.as_tensor, (past.inputs, past.residual, past.importance, past.block)
-        )
+        """`noise` on the inputs keeps the networks from learning rows by heart."""
         by_step = torch.as_tensor(np.argsort(past.step, kind="stable"))
-        held = [torch.as_tensor(past.fold)[by_step] == fold for fold in range(FOLDS)]
+        in_fold = torch.as_tensor(past.fold)[by_step] == torch.arange(FOLDS)[:, None]
+        held, seen = ([by_step[own] for own in which] for which in (in_fold, ~in_fold))
 
-        def draw(among: list[Tensor], middle: Tensor, size: int) -> Tensor:
-            """(folds, groups, size) rows. A group's rows are at nearby steps."""
-            place = (middle + 0.2 * (torch.rand(*middle.shape[:2], size) - 0.5)).abs()
-            place = (1 - (1 - place).abs()).clamp(max=1 - 1e-6)
-            return torch.stack(
-                [rows[(at * len(rows)).long()] for rows, at in zip(among, place, strict=True)]
-            )
-
-        def encode(model: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
-            given = inputs[rows.flatten(1)]
-            if model.training:
-                given = given + noise * torch.randn_like(given[0])
-            keys, scale = model(given)
-            return keys.unflatten(1, rows.shape[1:]), scale.view_as(rows)
-
-        def shared(asking: Tensor, memory: Tensor) -> Tensor:
-            return (time[asking][..., None] == time[memory][..., None, :]) * -30.0
-
-        def score(
-            asking: Tensor, memory: Tensor, logits: Callable, scale: Tensor, theirs: Tensor
-        ) -> Tensor:
-            offers, order = (residual[memory] / theirs.exp()).sort()
-            weights = (logits(order) + shared(asking, memory.gather(-1, order))).softmax(dim=-1)
-            return (
-                crps_loss(weights, offers, residual[asking] / scale.exp(), P("FAIR", 0.5))
-                * scale.exp()
-                * importance[asking]
-            )
-
-        def ordered(keys: Tensor, order: Tensor) -> Tensor:
-            return keys.gather(-2, order[..., None].expand_as(keys))
+        def draw() -> Tensor:
+            return _draw(seen, torch.rand(FOLDS, _GROUPS, 1), _GROUP_SIZE)
 
         def loss(model: nn.Module, rows: Tensor) -> Tensor:
-            keys, scale = encode(model, rows)
-            return score(
-                rows, rows, lambda order: closeness(keys, ordered(keys, order)), scale, scale
-            ).mean()
+            batch = _Batch.of(model, past, rows, noise)
+            return batch.score(batch, past)
 
-        seen = [by_step[~own] for own in held]
         with seeded(seed):
-            model = _Network(inputs.shape[1])
-            train_briefly(
-                model,
-                loss,
-                lambda: draw(seen, torch.rand(FOLDS, P("G", 2), 1), P("B", 128)),
-                steps,
-                learning_rate=P("RLR", 0.01),
-                weight_decay=P("RWD", 0.1),
-            )
-            middle = torch.linspace(0.05, 0.95, 8)[None, :, None].expand(FOLDS, -1, -1)
-            asking, memory = (
-                draw([by_step[own] for own in held], middle, 128),
-                draw(seen, middle, 192),
-            )
-        with torch.inference_mode():
-            (keys, scale), (their_keys, theirs) = encode(model, asking), encode(model, memory)
-            errors = {
-                (t, r): float(
-                    score(
-                        asking,
-                        memory,
-                        lambda order: t * closeness(keys, ordered(their_keys, order)),
-                        r * scale,
-                        r * theirs,
-                    ).mean()
+            model = _Network(past.inputs.shape[1])
+            train_briefly(model, loss, draw, steps, rate=0.01)
+            middle = torch.linspace(0.05, 0.95, 8)[:, None].expand(FOLDS, -1, -1)
+            with torch.inference_mode():
+                queries = _Batch.of(model, past, _draw(held, middle, 128))
+                memory = _Batch.of(model, past, _draw(seen, middle, 192))
+                best = min(
+                    itertools.product(_TEMPERATURES, _RESCALINGS),
+                    key=lambda pair: float(
+                        queries.tempered(*pair).score(memory.tempered(*pair), past)
+                    ),
                 )
-                for t in _TEMPERATURES
-                for r in (0.3, 0.65, 1)
-            }
-        return cls(weights_of(model), inputs.shape[1], *min(errors, key=errors.__getitem__))
+        return cls(weights_of(model), past.inputs.shape[1], *best)
 
     @cached_property
     def _network(self) -> nn.Module:

@@ -1,7 +1,7 @@
 """What covariates, holidays, events and the day of the month do to each series.
 
 Their effect is taken out before anything else is learnt, and put back in the forecast. It acts on
-the level plus an offset. With a small offset it is a share of the level; with a huge one, an amount.
+the level plus an offset. A small offset makes it a share of the level, and a huge one an amount.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from whm_core.guidance.relevance import P
-from whm_tools.forecasting.features import RunningMean
+from whm_tools.forecasting.running import RunningMean
 from whm_tools.forecasting.timeline import Timeline
 from whm_tools.reading.clock import DAY, YEAR, month_and_day
 from whm_tools.reading.read import Panel
@@ -371,7 +370,7 @@ def _ridge(
     errors = (misses[..., None, :] @ grams @ misses[..., None]).sum(axis=(1, 2, 3))
     # Six blocks judge roughly, so each degree of freedom must also pay for itself.
     freedom = np.linalg.solve(gram[-1] + _PENALTIES[:, None, None] * penalty[-1], gram[-1])
-    best = np.argmin(errors + P("DOF", 8.0) * np.sqrt(series) * np.trace(freedom, axis1=1, axis2=2))
+    best = np.argmin(errors + 8 * np.sqrt(series) * np.trace(freedom, axis1=1, axis2=2))
     return weights[best, -1], errors[best] / total[-1, -1]
 
 
@@ -466,7 +465,7 @@ def _shrunk_means(
 def _mean_effects(
     used: np.ndarray, found: np.ndarray, series: np.ndarray, days: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """(series, 3): the mean effect as it is used, as it was found, and that one's standard error."""
+    """(series, 3): the mean effect as used, as found, and the latter's standard error."""
     count = np.bincount(series, days, len(noise))
     count[count == 0] = np.nan
     used, mean, square = (

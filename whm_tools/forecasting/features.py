@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from whm_core.guidance.relevance import P
+from whm_tools.forecasting.running import LocalRegression, RunningMean, Season, without_spikes
 from whm_tools.forecasting.timeline import Timeline
 from whm_tools.reading.clock import DAY, WEEK, YEAR
 
 LARGEST = 30  # units; a feature or a surprise beyond this is cut down to it
 NAMED_SERIES = 32  # up to this many, each series has a feature and a regression of its own
 _YEARS = 5  # earlier years that are consulted
-_FEW, _MANY = 5, 12  # earlier cycles that make a slot's median, and its mean
-_GRAINS = 2.0**22  # sums are kept in whole numbers of these to a unit
+_REGRESSED, _LOCAL_CYCLES = 3, (6, 21)  # the covariates, and the cycles, of the local regressions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,193 +30,38 @@ class Features:
     usual_unit: np.ndarray  # (windows, 1): the series' unit over a long time
     outline: np.ndarray  # (windows, features): the past's shape, level, age and volatility
     readings: np.ndarray  # (windows,): how many came before
-    signed: np.ndarray  # (windows,): whether any of them was negative
     unfinished: np.ndarray  # (windows,): whether the last was set aside as an unfinished period
 
 
-class RunningMean:
-    """Means over any stretch of an array that has no gaps.
+@dataclass(frozen=True, kw_only=True)
+class _Steps:
+    """Some steps of some windows. Arrays are (windows, steps), or (windows, 1)."""
 
-    The sums are integers, which never round, so nothing outside a stretch can move its mean.
-    """
+    anchor: np.ndarray
+    row: np.ndarray
+    series: np.ndarray
+    start: np.ndarray  # the series' first row
+    first: np.ndarray  # the readings that may be used are from this one...
+    end: np.ndarray  # ...up to this one
+    span: np.ndarray  # the short cycle, or 4 where there is none
+    ahead: np.ndarray  # steps since the last of those readings
 
-    def __init__(self, values: np.ndarray) -> None:
-        self._total = np.zeros(len(values) + 1, np.int64)
-        self._total[1:] = np.multiply(values, _GRAINS, dtype=np.float32).clip(-(2.0**56), 2.0**56)
-        np.cumsum(self._total, out=self._total)
+    @property
+    def count(self) -> np.ndarray:
+        return self.end - self.first
 
-    def __call__(self, first: np.ndarray, end: np.ndarray, count: Any) -> np.ndarray:
-        """Of the last `count` values before `end`, from `first` on. With none, it is 0."""
-        start = np.minimum(np.maximum(first, end - count), end)
-        total = (self._total[end] - self._total[start]).astype(np.float32)
-        return total / (np.maximum(end - start, 1).astype(np.float32) * _GRAINS)
+    @property
+    def earlier(self) -> np.ndarray:
+        """The latest row before the anchor that is a whole number of spans before each."""
+        spans = (self.row - self.anchor) // self.span + 1
+        return np.maximum(self.row - spans * self.span, self.start)
 
+    def mean(self, of: RunningMean, readings: Any, back: Any = 0) -> np.ndarray:
+        return of(self.first, np.clip(self.end - back, self.first + 1, self.end), readings)
 
-def median_of_five(a: Any, b: Any, c: Any, d: Any, e: Any) -> np.ndarray:
-    """By comparisons, which is ten times as fast as sorting."""
-    low = np.maximum(np.minimum(a, b), np.minimum(c, d))
-    high = np.minimum(np.maximum(a, b), np.maximum(c, d))
-    return np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e))
-
-
-def without_spikes(
-    values: np.ndarray, first: np.ndarray, span: np.ndarray, cycle: np.ndarray
-) -> np.ndarray:
-    """A reading far from the latest five's median is cut down, unless it was so a cycle before."""
-    number = np.arange(len(values))
-    lags = [values[np.maximum(number - back, first)] for back in range(5)]
-    middle = median_of_five(*lags)
-    gap = np.abs(values - middle)
-    usual = RunningMean(np.sqrt(np.abs(values - lags[4])))(first, number, 14 * span) ** 2
-    reach = np.where(
-        number - first < np.maximum(2 * span, 12),
-        np.inf,
-        P("TAME", 6) * usual + 0.3 * np.abs(middle),
-    )
-    for back in (span, cycle):
-        reach = np.maximum(reach, 1.5 * gap[np.maximum(number - np.maximum(back, 2), first)])
-    moving = RunningMean(values != lags[1])(first, number, 14 * span) > 0.6
-    return np.where(moving, values.clip(middle - reach, middle + reach), values).astype(np.float32)
-
-
-class Season:
-    """One cycle of each series: how readings in the same slot stood against their cycle's mean."""
-
-    def __init__(
-        self,
-        values: np.ndarray,
-        slot: np.ndarray,
-        first: np.ndarray,
-        cycle: np.ndarray,
-        size: np.ndarray,
-    ) -> None:
-        """Arrays have an entry a reading. Departures are shares of `size`, and so grow with it."""
-        self.values, self.level = values, RunningMean(values)
-        number = np.arange(len(values))
-        self.order = np.argsort(slot.astype(np.min_scalar_type(slot.max())), kind="stable")
-        self._keys = slot[self.order].astype(np.int64) * (len(values) + 1) + self.order
-        # A cycle centred on a reading is past by the next reading in its slot, unless gaps came
-        # between. So each departure keeps to the readings before that next one.
-        following = np.full(len(values), len(values))
-        following[self.order[:-1]] = self.order[1:]
-        last = np.searchsorted(first, first, "right")
-        end = np.minimum(np.maximum(number + cycle // 2 + 1, first + cycle), last)
-        end = np.where(following > number, np.minimum(end, following), end)
-        self._end = end
-        self._departure = (values - self.level(first, end, cycle)) * (cycle > 1)
-        self._size = size[end - 1]
-        self._departures = RunningMean(self._departure[self.order])
-        self._sizes = RunningMean(self._size[self.order])
-        place = np.empty_like(number)
-        place[self.order] = number
-        begins = np.diff(slot[self.order], prepend=-1) | np.diff(first[self.order], prepend=-1)
-        start = np.maximum.accumulate(np.where(begins, number, 0))[place]
-        self.earlier = start, place  # the stretch of `order` that came before each in its slot
-        usual = self._departures(start, place, _MANY)
-        usual *= self._growth(size[np.maximum(number - 1, first)], self._sizes(start, place, _MANY))
-        self._agreement = RunningMean(usual * self._departure), RunningMean(usual**2)
-        # The first cycle has no earlier one, and is adjusted by nothing.
-        trust = self.trust(first, number, cycle)
-        self.adjusted = (values - trust * usual).astype(np.float32)
-
-    @staticmethod
-    def _growth(now: np.ndarray, then: np.ndarray) -> np.ndarray:
-        return np.minimum((now + 1e-9) / (then + 1e-9), 4)
-
-    def trust(
-        self, first: np.ndarray, end: np.ndarray, cycle: np.ndarray, cycles: int = 40
-    ) -> np.ndarray:
-        """From 0 to 1: how much of the usual departures has come true."""
-        settled = np.maximum(end - cycle // 2 - 1, first)
-        product, square = (part(first, settled, cycles * cycle) for part in self._agreement)
-        evidence = np.maximum(settled - first - cycle, 0)
-        share = np.clip(1.15 * product / (square + 1e-18), 0, 1)
-        return (evidence * share + 3 * 0.7) / (evidence + 3)
-
-    def places(
-        self, slot: np.ndarray, first: np.ndarray, end: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """The stretch of `order` that holds each slot's readings from `first` up to `end`."""
-        key = slot.astype(np.int64) * (len(self.values) + 1)
-        return np.searchsorted(self._keys, key + first), np.searchsorted(self._keys, key + end)
-
-    def ahead(
-        self,
-        slot: np.ndarray,
-        first: np.ndarray,
-        end: np.ndarray,
-        cycle: np.ndarray,
-        size: np.ndarray,
-    ) -> dict[str, np.ndarray]:
-        """What the readings before `end` say of a coming slot."""
-        start, stop = self.places(slot, first, end)
-        back = np.arange(1, _FEW + 1)[:, None, None]
-        count = stop - start
-        # A slot with fewer readings repeats them.
-        reading = self.order[np.maximum(stop - 1 - (back - 1) % np.maximum(count, 1), 0)]
-        departure, level = self._departure[reading], self.level(first, end, cycle)
-        unsettled = self._end[reading] > end
-        departure = np.where(unsettled, self.values[reading] - level, departure) * (count > 0)
-        scaled = departure * self._growth(size, np.where(unsettled, size, self._size[reading]))
-        median = median_of_five(*scaled)
-        spread = np.abs(scaled - median)
-        reach = 3 * median_of_five(*spread) * (count > 2) + 1e9 * (count <= 2)
-        older = np.maximum(stop - 1, start)
-        usual = self._departures(start, older, _MANY - 1)
-        usual *= self._growth(size, self._sizes(start, older, _MANY - 1))
-        tamed = scaled.clip(median - reach, median + reach)
-        share = 1 / np.clip(count, 1, _MANY)
-        return {
-            "at": reading[0],
-            "usual": usual + share * (tamed[0] - usual),
-            "latest": tamed[0],
-            "added": departure[:3].mean(axis=0),
-            "recent": tamed[:3].mean(axis=0),
-            "median": median,
-            "reading": np.where(count > 0, self.values[reading[0]], level) - level,
-            "typical": np.where(count > 0, median_of_five(*self.values[reading]), level) - level,
-            "second": departure[1],
-            "spread": spread.mean(axis=0),
-        }
-
-
-class LocalRegression:
-    """How the readings have lately answered a few covariates, whose effects may have drifted."""
-
-    def __init__(
-        self, season: Season, known: np.ndarray, first: np.ndarray, span: np.ndarray, cycles: int
-    ) -> None:
-        """Each column is taken less its mean in the same slot of the latest `cycles`."""
-        self._cycles, table = cycles, np.column_stack([known, season.values])
-        self._usual = [RunningMean(column[season.order]) for column in table.T]
-        start, place = season.earlier
-        gaps = (table.T - [usual(start, place, cycles) for usual in self._usual]) * (place > start)
-        self._gaps = [RunningMean(gap) for gap in gaps]
-        # An outlier would rule a short regression, so it counts for less.
-        miss, number = np.abs(gaps[-1]), np.arange(len(table))
-        usual = RunningMean(miss)(first, number + 1, 4 * cycles * span)
-        gaps = gaps * np.sqrt((usual + 1e-6) / np.maximum(miss, usual + 1e-6))
-        self._pairs = np.triu_indices(len(gaps))
-        self._products = [RunningMean(gaps[i] * gaps[j]) for i, j in zip(*self._pairs, strict=True)]
-
-    def __call__(
-        self, known: np.ndarray, places: Any, first: np.ndarray, end: np.ndarray, span: np.ndarray
-    ) -> list[np.ndarray]:
-        """Its forecast at rows with these covariates and slots, and then its latest errors."""
-        gram = np.empty((len(end), len(self._gaps), len(self._gaps)))
-        readings = np.maximum(2 * self._cycles * span, 50)
-        products = np.hstack([product(first, end, readings) for product in self._products])
-        gram[:, *self._pairs] = gram[:, *self._pairs[::-1]] = products
-        ridge = (
-            np.eye(len(self._gaps) - 1) * (0.01 + 3 / np.minimum(end - first, readings))[..., None]
-        )
-        slopes = np.linalg.solve(gram[:, :-1, :-1] + ridge, gram[:, :-1, -1:]).transpose(1, 0, 2)
-        *usual, level = (one(*places, self._cycles) for one in self._usual)
-        found = [level + (slopes * (np.moveaxis(known, -1, 0) - usual)).sum(axis=0)]
-        for count in (1, span):
-            *gaps, miss = (gap(first, end, count) for gap in self._gaps)
-            found.append(miss - (slopes * gaps).sum(axis=0))
-        return found
+    def error(self, of: RunningMean, readings: Any) -> np.ndarray:
+        """The first reading had no forecast."""
+        return of(self.first + 1, self.end, readings)
 
 
 class Summaries:
@@ -230,269 +74,261 @@ class Summaries:
         self._timeline, self._known, self._effect = timeline, known, effect
         present = ~np.isnan(values)
         self._seen = np.concatenate([[0], present.cumsum()])  # readings before each row
-        self._rows = np.flatnonzero(present)
-        series, values = timeline.series[present], values[present].clip(-1e12, 1e12).astype("f4")
-        self._first = self._seen[timeline.first]
-        first, number = self._first[series], np.arange(len(values))
-        short, long = timeline.cycles.T
-        self._span = np.where(short > 1, short, 4)
-        span = self._span[series]
+        self._rows, self._first = np.flatnonzero(present), self._seen[timeline.first]
+        series, untamed = timeline.series[present], values[present].clip(-1e12, 1e12).astype("f4")
+        self._span = np.where(timeline.cycles[:, 0] > 1, timeline.cycles[:, 0], 4)
+        first, number, span = self._first[series], np.arange(len(series)), self._span[series]
 
         self._zeros = RunningMean(timeline.values[present] == 0)
-        self._negatives = np.concatenate([[0], (timeline.values[present] < 0).cumsum()])
-        signed = self._negatives[1:] > self._negatives[first]
-        untamed = values
-        values = without_spikes(values, first, span, np.maximum(short, long)[series])
-        self._spike, self._plain = untamed - values, RunningMean(values)
-        size = np.where(signed, 1, np.abs(self._plain(first, number + 1, span)))
-        size = self._size = size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)
-        self._seasons, tamed = [], values
-        for name, slot, cycle in zip(
-            ("short", "long"), timeline.slots.T, (short, long), strict=True
-        ):
-            if f"{name} cycle" in timeline.traits.has:
-                season = Season(values, slot[present], first, cycle[series], size)
+        negatives = np.concatenate([[0], (timeline.values[present] < 0).cumsum()])
+        self._signed = negatives[1:] > negatives[first]  # whether any reading so far was negative
+        values = tamed = without_spikes(untamed, first, span, timeline.cycles.max(axis=1)[series])
+        self._spike, self._plain = untamed - tamed, RunningMean(tamed)
+        size = np.where(self._signed, 1, np.abs(self._plain(first, number + 1, span)))
+        self._size = size + 0.1 * RunningMean(size)(first, number + 1, 12 * span)
+        self._seasons = []
+        for which, name in enumerate(("short cycle", "long cycle")):
+            if name in timeline.traits.has:
+                slot, cycle = timeline.slots[:, which], timeline.cycles[:, which]
+                season = Season(values, slot[present], first, cycle[series], self._size)
                 self._seasons.append((season, slot, cycle))
                 values = season.adjusted
         self._level = RunningMean(values)
 
         # A fall that is far larger than any of late may be a period that is not over.
         expected = values[np.maximum(number - 1, first)] + tamed - values
-        fall, surprise = expected - untamed, RunningMean(np.abs(expected - untamed))
-        fell = (fall > 0.2 * expected) & (fall > 5 * surprise(first, number, 12 * span)) & ~signed
-        rare = RunningMean(fall > 0.2 * expected)(first, number, 12 * span) < 0.04
-        self._unfinished = fell & rare & (number - first > np.maximum(span, 7)) & (expected > 0)
-        if effect is not None:
-            self._mean_effect = RunningMean(effect)
-            earlier = np.maximum(number - span, first)
-            x, y = (one - one[earlier] for one in (effect[present], values))
-            self._response = RunningMean(x * y), RunningMean(x * x)
-
-        self._regressions = []
-        if known.shape[1] and self._seasons:
-            weekday = timeline.weekday(np.arange(len(known)))
-            weekend = [weekday == 5, weekday == 6] * ("hours" in timeline.traits.has)
-            self._regressors = np.column_stack([known[:, :3], *weekend])
-            self._regressions = [
-                LocalRegression(self._seasons[0][0], self._regressors[present], first, span, cycles)
-                for cycles in (P("LC1", 6), P("LC2", 21))
-            ]
+        fall, fell = expected - untamed, expected - untamed > 0.2 * expected
+        far = fall > 5 * RunningMean(np.abs(fall))(first, number, 12 * span)
+        rare = RunningMean(fell)(first, number, 12 * span) < 0.04
+        settled = (number - first > np.maximum(span, 7)) & (expected > 0) & ~self._signed
+        self._unfinished = fell & far & rare & settled
 
         # How well each of three levels has foretold the next reading, and one further ahead.
-        self._lag = max(2, timeline.horizon // 2)
-        self._misses: list[list[RunningMean]] = [[], []]
-        for count in (1, span, P("L3", 6) * span):
-            level = self._level(first, number + 1, count).astype(np.float32)
-            for misses, lag in zip(self._misses, (1, self._lag), strict=True):
-                miss = np.abs(values - level[np.maximum(number - lag, first)])
-                misses.append(RunningMean(miss))
-                if self._seasons and count is span and lag == 1:
-                    self._slot_misses = RunningMean(miss[self._seasons[0][0].order])
+        self._lags = 1, max(2, timeline.horizon // 2)
+        levels = [self._level(first, number + 1, count) for count in (1, span, 4 * span)]
+        errors = [
+            [np.abs(values - level[np.maximum(number - lag, first)]) for level in levels]
+            for lag in self._lags
+        ]
+        self._errors = [[RunningMean(error) for error in some] for some in errors]
+
+        self._regressions: list[LocalRegression] = []
+        if self._seasons:
+            season = self._seasons[0][0]
+            self._slot_errors = RunningMean(errors[0][1][season.order])
+            if known.shape[1]:
+                weekday = timeline.weekday(np.arange(len(known)))
+                weekend = [weekday == 5, weekday == 6] * ("hours" in timeline.traits.has)
+                self._regressors = np.column_stack([known[:, :_REGRESSED], *weekend])
+                self._regressions = [
+                    LocalRegression(season, self._regressors[present], first, span, cycles)
+                    for cycles in _LOCAL_CYCLES
+                ]
+        if effect is not None:
+            self._mean_effect = RunningMean(effect)
+            x, y = (
+                one - one[np.maximum(number - span, first)] for one in (effect[present], values)
+            )
+            self._response = RunningMean(x * y), RunningMean(x * x)
 
     def describe(self, anchor: np.ndarray, step: np.ndarray) -> Features:
         """`anchor` holds each window's first coming row, and `step` counts from 0 in each."""
         timeline, anchor = self._timeline, anchor[:, None]
-        series, row = timeline.series[anchor], anchor + step
-        first, end, span = self._first[series], self._seen[anchor], self._span[series]
-        unfinished = self._unfinished[end - 1]
-        end = end - unfinished
-        ahead = row - self._rows[end - 1]  # steps since the last reading
-        count, size = end - first, self._size[end - 1]
-
-        def level(readings: Any, back: Any = 0) -> np.ndarray:
-            return self._level(first, np.maximum(end - back, first + 1), readings)
-
-        def miss(which: RunningMean, readings: Any) -> np.ndarray:
-            return which(first + 1, end, readings)
-
-        # The unit is the series' own recent error so far ahead.
-        memory = np.maximum(4 * span, 2 * timeline.horizon)
-        lasting = [np.array([miss(one, 8 * memory) for one in some]) for some in self._misses]
-        recent = [np.array([miss(one, memory) for one in some]) for some in self._misses]
-        floor = 1e-3 * np.abs(level(span)) * (count < 3) * 100 + 1e-4 + 0.02 * lasting[1][1]
-        near, far = (
-            P("UR", 0.7) * now[:2].mean(axis=0) + (1 - P("UR", 0.7)) * ever[:2].mean(axis=0) + floor
-            for now, ever in zip(recent, lasting, strict=True)
+        series, unfinished = timeline.series[anchor], self._unfinished[self._seen[anchor] - 1]
+        end = self._seen[anchor] - unfinished
+        at = _Steps(
+            anchor=anchor,
+            row=anchor + step,
+            series=series,
+            start=timeline.first[series],
+            first=self._first[series],
+            end=end,
+            span=self._span[series],
+            ahead=anchor + step - self._rows[end - 1],
         )
-        unit = near * (far / near) ** (np.log(np.minimum(ahead, 4 * self._lag)) / np.log(self._lag))
-        context = [1 / np.sqrt(ahead), np.log(far / near), np.log(unit / near)]
-        for errors, size_of in (
-            (recent[0], near),
-            (recent[1], far),
-            (lasting[0], near),
-            (lasting[1], far),
-        ):
-            context += list(np.log((errors + floor) / size_of))
-        for readings in (2, span):
-            context += [
-                np.log((miss(one, readings) + floor) / near + 0.1) for one in self._misses[0][:2]
-            ]
+        memory = np.maximum(4 * at.span, 2 * timeline.horizon)
+        # (next reading or further, level, windows, 1): mean errors, of late and for long.
+        recent, lasting = (
+            np.array([[at.error(one, readings) for one in some] for some in self._errors])
+            for readings in (memory, 8 * memory)
+        )
+        floor = 0.1 * np.abs(at.mean(self._level, 2)) * (at.count < 3) + 0.02 * lasting[1, 1] + 1e-4
+        # The unit is the series' own error so far ahead.
+        near, far = (0.7 * recent + 0.3 * lasting)[:, :2].mean(axis=1) + floor
+        reach = np.log(np.minimum(at.ahead, 4 * self._lags[1])) / np.log(self._lags[1])
+        unit, usual_unit = near * (far / near) ** reach, lasting[1, :2].mean(axis=0) + floor
+        context = [1 / np.sqrt(at.ahead), np.log(far / near), np.log(unit / near)]
+        for errors in (recent, lasting):
+            context += [*np.log((errors[0] + floor) / near), *np.log((errors[1] + floor) / far)]
+        for readings in (2, at.span):
+            latest = [at.error(one, readings) for one in self._errors[0][:2]]
+            context += list(np.log((np.array(latest) + floor) / near + 0.1))
 
-        # The base is a blend of those levels, by their record, plus the usual seasons.
-        levels = np.array([level(1), level(span), level(P("L3", 6) * span)])
-        near_share = 1 / np.sqrt(ahead)
-        blends = []
-        for errors in lasting:
-            weight = ((errors.min(axis=0) + floor) / (errors + floor)) ** P("EXP", 6)
-            blends.append((weight * levels).sum(axis=0) / weight.sum(axis=0))
-        centre = near_share * blends[0] + (1 - near_share) * blends[1]
-        forecasts = [one - centre for one in levels]
+        # The base is a level, plus the usual seasons. Simple forecasts are departures from it.
+        level = self._blended_level(at, floor, 32 * memory)
+        base, forecasts = level, [one - level for one in self._levels(at)] + self._slopes(at)
+        for season, slot, cycle in self._seasons:
+            usual, more, trusts, spread = self._season(at, season, slot, cycle[series], level)
+            if season is self._seasons[0][0]:
+                places = season.places(slot[at.row], at.first, end)
+                share = self._share_of_error(at, places, floor) ** (cycle[series] > 1)
+                unit, context = unit * share**0.7, [*context, np.log(share)]
+            base, forecasts = base + usual, forecasts + more
+            context += [*trusts, np.log(spread / unit + 0.1)]
+        for regression in self._regressions:
+            local, *errors = regression(self._regressors[at.row], places, at.first, end, at.span)
+            local = np.where(places[1] > places[0], local - base, 0)
+            forecasts += [local, local + errors[0], local + errors[1]]
+        signed = self._signed[end - 1]
         forecasts += [
-            level(n) - centre for n in (2, 3, span // 2 + 2, 2 * span, 3 * span, 24 * span, count)
+            self._spike[end - 1],
+            unfinished * -at.mean(self._level, 1),
+            np.where(signed, 0, -base).clip(-3 * unit, 3 * unit),
+            *self._effect_gaps(at),
+            *self._earlier_years(at),
         ]
-        latest = np.maximum(end - 1 - np.arange(7)[:, None, None] * (1 + span // 8), first)
-        forecasts.append(np.median(self._level(latest, latest + 1, 1), axis=0) - centre)
-        for readings, damping in ((span // 4, 4), (span, 1), (3 * span, 1)):
-            back = np.maximum(np.minimum(readings, count // 2), 1)
-            slope = (level(back) - level(back, back)) / back
-            forecasts.append(slope * ahead / (1 + ahead / (4 * damping * back)) / 2)
-        since = np.maximum(count - span, 0)
-        forecasts.append((level(span) - level(span, since)) / np.maximum(since, 1) * ahead)
-
-        seasonal, spreads, regressed = 0 * unit, [], []
-        for number, (season, slot, cycle) in enumerate(self._seasons):
-            cycle = cycle[series]
-            said, trust = (
-                season.ahead(slot[row], first, end, cycle, size),
-                season.trust(first, end, cycle),
-            )
-            usual = trust * said["usual"]
-            own_level = season.level(first, end, cycle)
-            forecasts += [usual, own_level - centre, season.values[end - 1] - centre - usual]
-            forecasts += [
-                said[name] - usual
-                for name in ("usual", "latest", "added", "recent", "median", "second")
-            ]
-            forecasts += [
-                own_level + said[name] - centre - usual for name in ("reading", "typical")
-            ]
-            seasonal = seasonal + usual
-            lately = season.trust(first, end, cycle, 3)
-            context += [trust, lately]
-            forecasts.append(lately * said["usual"] - usual)
-            spreads.append(said["spread"])
-            if number == 0:
-                # The readings on either side of the slot's latest, and the latest cycle's extremes.
-                beside = [
-                    season.values[np.clip(said["at"] + side, first, end - 1)] for side in (-1, 1)
-                ]
-                forecasts.append(
-                    np.where(cycle > 1, (beside[0] + beside[1]) / 2 - centre - usual, 0)
-                )
-                some = season.values[
-                    np.maximum(end - 1 - np.arange(12)[:, None, None] * cycle // 12, first)
-                ]
-                forecasts += [extreme(some, axis=0) - own_level for extreme in (np.min, np.max)]
-                start, stop = season.places(slot[row], first, end)
-                for regression in self._regressions:
-                    local, *misses = regression(
-                        self._regressors[row], (start, stop), first, end, span
-                    )
-                    local = np.where(stop > start, local - centre - usual, 0)
-                    regressed += [local, local + misses[1], local + misses[0]]
-                held = np.minimum(stop - start, 28)
-                overall = miss(self._misses[0][1], 28 * span) + floor
-                share = (self._slot_misses(start, stop, 28) + floor) / overall
-                share = np.where(cycle > 1, (held * share + 2) / (held + 2), 1)
-                unit = unit * share**0.7
-                context.append(np.log(share))
-        base = centre + seasonal
-        forecasts += [one - usual * (len(self._seasons) > 1) for one in regressed]
-        forecasts += [self._spike[end - 1], unfinished * -level(1)]
-        if self._effect is not None:
-            effect, start = self._effect, timeline.first[series]
-            mean = self._mean_effect
-            earlier = np.maximum(row - (step // span + 1) * span, start)
-            forecasts += [effect[row] - mean(start, anchor, n) for n in (1, span, 6 * span)]
-            forecasts += [
-                effect[row] - effect[earlier],
-                mean(start, np.minimum(row + span // 2, anchor + timeline.horizon), span)
-                - mean(start, anchor, span),
-            ]
-            product, square = (one(first, end, 14 * span) for one in self._response)
-            forecasts.append(
-                (product / (square + 1e-9)).clip(-1, 1) * (effect[row] - effect[earlier])
-            )
-        forecasts += self._earlier_years(anchor, row, first, end)
-        signed = self._negatives[end] > self._negatives[first]
-        forecasts.append(np.where(signed, 0, -base).clip(-3 * unit, 3 * unit))
-
-        context += [np.log(spread / unit + 0.1) for spread in spreads]
         context += [
-            np.log(ahead),
-            ahead / timeline.horizon,
-            np.log(np.minimum(count, 8 * memory)),
-            self._zeros(first, end, span),
-            self._zeros(first, end, 6 * span),
+            np.log(at.ahead),
+            at.ahead / timeline.horizon,
+            np.log(np.minimum(at.count, 8 * memory)),
+            at.mean(self._zeros, at.span),
+            at.mean(self._zeros, 6 * at.span),
             np.where(signed, 6, np.arcsinh(base / unit)),
+            *self._known_ahead(at),
         ]
-        has, fitted = timeline.traits.has, timeline.traits.fitted
-        if "hours" in has:
-            context += timeline.waves(row, DAY, 2) + timeline.waves(anchor, DAY)
-        if "weekdays" in has:
-            context += list(timeline.weekday(row) == np.array([0, 4, 5, 6])[:, None, None])
-        if "seasons" in has:
-            context += timeline.waves(row, YEAR)
-        if 1 < fitted <= NAMED_SERIES:
-            context += [timeline.number[series] == number for number in range(fitted)]
-        for column in self._known.T:
-            before = np.mean(
-                [
-                    column[np.maximum(anchor - 1 - n * span // 6, timeline.first[series])]
-                    for n in range(6)
-                ],
-                axis=0,
-            )
-            earlier = np.maximum(row - (step // span + 1) * span, timeline.first[series])
-            context += [
-                column[row],
-                column[row] - before,
-                column[row] - column[earlier],
-                column[anchor - 1] - before,
-            ]
 
-        inputs = np.empty((len(forecasts) + len(context), *row.shape), np.float32)
+        inputs = np.empty((len(forecasts) + len(context), *at.row.shape), np.float32)
         for number, feature in enumerate(forecasts + context):
             inputs[number] = feature
         inputs[: len(forecasts)] /= unit.astype(np.float32)
-        inputs = np.ascontiguousarray(inputs.clip(-LARGEST, LARGEST).transpose(1, 2, 0))
-        usual_unit = lasting[1][:2].mean(axis=0) + floor
         return Features(
-            inputs=inputs,
+            inputs=np.ascontiguousarray(inputs.clip(-LARGEST, LARGEST).transpose(1, 2, 0)),
             forecasts=len(forecasts),
             base=base,
             unit=unit,
             usual_unit=usual_unit,
-            outline=self._outline(first, end, usual_unit, far),
-            readings=count[:, 0],
-            signed=signed[:, 0],
+            outline=self._outline(at, usual_unit, far),
+            readings=at.count[:, 0],
             unfinished=unfinished[:, 0],
         )
 
-    def _outline(
-        self, first: np.ndarray, end: np.ndarray, usual: np.ndarray, lately: np.ndarray
-    ) -> np.ndarray:
+    def _blended_level(self, at: _Steps, floor: np.ndarray, record: np.ndarray) -> np.ndarray:
+        """The three levels, weighed by their errors: the more sharply, the longer their record."""
+        levels = np.array([at.mean(self._level, count) for count in (1, at.span, 4 * at.span)])
+        blends = []
+        for some, lag in zip(self._errors, self._lags, strict=True):
+            errors = np.array([at.error(one, record) for one in some]) + floor
+            sharpness = np.clip(0.8 * np.sqrt(np.minimum(at.count, record) / lag), 2, 12)
+            weight = (errors.min(axis=0) / errors) ** sharpness
+            blends.append((weight * levels).sum(axis=0) / weight.sum(axis=0))
+        return blends[1] + (blends[0] - blends[1]) / np.sqrt(at.ahead)
+
+    def _levels(self, at: _Steps) -> list[np.ndarray]:
+        counts = 1, 2, 3, at.span // 2 + 2, *(n * at.span for n in (1, 2, 3, 6, 24)), at.count
+        latest = [at.mean(self._level, 1, n * (1 + at.span // 8)) for n in range(7)]
+        return [*(at.mean(self._level, count) for count in counts), np.median(latest, axis=0)]
+
+    def _slopes(self, at: _Steps) -> list[np.ndarray]:
+        """Three recent slopes, damped, and the drift since the series began."""
+        found = []
+        for readings, damping in ((at.span // 4, 4), (at.span, 1), (3 * at.span, 1)):
+            back = np.maximum(np.minimum(readings, at.count // 2), 1)
+            slope = (at.mean(self._level, back) - at.mean(self._level, back, back)) / back
+            found.append(slope * at.ahead / (1 + at.ahead / (4 * damping * back)) / 2)
+        since = np.maximum(at.count - at.span, 0)
+        rise = at.mean(self._level, at.span) - at.mean(self._level, at.span, since)
+        return [*found, rise / np.maximum(since, 1) * at.ahead]
+
+    def _season(
+        self, at: _Steps, season: Season, slot: np.ndarray, cycle: np.ndarray, level: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray], np.ndarray]:
+        """The slot's usual departure, other forecasts, how far to trust them, and their spread."""
+        first, end = at.first, at.end
+        said = season.ahead(slot[at.row], first, end, cycle, self._size[end - 1])
+        trust, lately = season.trust(first, end, cycle), season.trust(first, end, cycle, 3)
+        usual, own_level = trust * said["usual"], season.level(first, end, cycle)
+        departures = [
+            said[name] for name in ("usual", "latest", "added", "recent", "median", "second")
+        ]
+        departures.append(lately * said["usual"])
+        readings = [
+            season.values[end - 1],
+            own_level + said["reading"],
+            own_level + said["typical"],
+        ]
+        forecasts = [usual, own_level - level]
+        if season is self._seasons[0][0]:
+            # The readings on either side of the slot's latest, and the latest cycle's extremes.
+            beside = sum(season.values[np.clip(said["at"] + n, first, end - 1)] for n in (-1, 1))
+            readings.append(np.where(cycle > 1, beside / 2, level + usual))
+            some = [season.values[np.maximum(end - 1 - n * cycle // 12, first)] for n in range(12)]
+            forecasts += [np.min(some, axis=0) - own_level, np.max(some, axis=0) - own_level]
+        forecasts += [one - usual for one in departures] + [one - level - usual for one in readings]
+        return usual, forecasts, [trust, lately], said["spread"]
+
+    def _share_of_error(self, at: _Steps, places: Any, floor: np.ndarray) -> np.ndarray:
+        """How large the errors in each step's slot have been, against those in any."""
+        held = np.minimum(places[1] - places[0], 28)
+        overall = at.error(self._errors[0][1], 28 * at.span) + floor
+        return (held * (self._slot_errors(*places, 28) + floor) / overall + 2) / (held + 2)
+
+    def _effect_gaps(self, at: _Steps) -> list[np.ndarray]:
+        """The effect at each step against that of late, so that the guide can correct its size."""
+        if self._effect is None:
+            return []
+        now, mean = self._effect[at.row], self._mean_effect
+        lately = [mean(at.start, at.anchor, rows) for rows in (1, at.span, 6 * at.span)]
+        known_to = np.minimum(at.row + at.span // 2, at.anchor + self._timeline.horizon)
+        product, square = (at.mean(one, 14 * at.span) for one in self._response)
+        change = now - self._effect[at.earlier]
+        return [
+            *(now - one for one in lately),
+            mean(at.start, known_to, at.span) - lately[1],
+            change,
+            (product / (square + 1e-9)).clip(-1, 1) * change,
+        ]
+
+    def _known_ahead(self, at: _Steps) -> list[np.ndarray]:
+        """The calendar, which series it is, and the covariates against their latest values."""
+        timeline, found = self._timeline, []
+        has, fitted = timeline.traits.has, timeline.traits.fitted
+        if "hours" in has:
+            found += timeline.waves(at.row, DAY, 2) + timeline.waves(at.anchor, DAY)
+        if "weekdays" in has:
+            found += list(timeline.weekday(at.row) == np.array([0, 4, 5, 6])[:, None, None])
+        if "seasons" in has:
+            found += timeline.waves(at.row, YEAR)
+        if 1 < fitted <= NAMED_SERIES:
+            found += [timeline.number[at.series] == number for number in range(fitted)]
+        latest = np.array(
+            [np.maximum(at.anchor - 1 - n * at.span // 6, at.start) for n in range(6)]
+        )
+        for column in self._known.T:
+            now, lately = column[at.row], column[latest].mean(axis=0)
+            found += [now, now - lately, now - column[at.earlier], column[at.anchor - 1] - lately]
+        return found
+
+    def _outline(self, at: _Steps, usual: np.ndarray, lately: np.ndarray) -> np.ndarray:
         """What a reader would compare in two pasts. A gap of 1 in any column is a plain one."""
-        lookback, count = self._timeline.traits.lookback, end - first
-        edges = np.maximum(end - np.arange(7) * lookback // 6, first + 1)
-        course = self._plain(first, edges[:, :-1], np.maximum(-np.diff(edges), 1))
+        lookback = self._timeline.traits.lookback
+        edges = np.arange(7) * lookback // 6
+        course = at.mean(self._plain, np.diff(edges), edges[:-1])
         level = course.mean(axis=1, keepdims=True)
         shape = (course - level) / (course.std(axis=1, keepdims=True) + usual / 2) / np.sqrt(6)
-        standing = np.arcsinh((level - self._plain(first, end, 26 * lookback)) / usual) / 2
-        age = 2 * np.log(np.minimum(count, 3 * lookback))
+        standing = np.arcsinh((level - at.mean(self._plain, 26 * lookback)) / usual) / 2
+        age = 2 * np.log(np.minimum(at.count, 3 * lookback))
         return np.hstack([shape, standing, np.log(lately / usual), age])
 
-    def _earlier_years(
-        self, anchor: np.ndarray, row: np.ndarray, first: np.ndarray, end: np.ndarray
-    ) -> list[np.ndarray]:
+    def _earlier_years(self, at: _Steps) -> list[np.ndarray]:
         """How the level moved over the same days in earlier years, and how each stood against it.
 
-        Only the years' median and a tamed mean are given, so that one strange spell is not repeated.
+        Only the years' median is given, and the part of it that they agree on. So one strange
+        spell is not forecast again.
         """
         timeline = self._timeline
         if "earlier years" not in timeline.traits.has:
             return []
-        series = timeline.series[anchor]
+        anchor, row, series, first, end = at.anchor, at.row, at.series, at.first, at.end
         week = np.maximum(np.rint(WEEK / timeline.step[series]), 1).astype(int)
         wide = np.maximum(week, 3)
         found = []

@@ -12,14 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whm_core.guidance.relevance import FOLDS, Layers, P, train_briefly
+from whm_core.guidance.relevance import FOLDS, Layers, train_briefly
 from whm_core.training import restored, seeded, weights_of
 
 UNSEEN = -1  # the fold of a row that came after the fit
-_NOISE = (
-    P("N1", 0.5),
-    P("N2", 1.2),
-)  # each fold has a network for each; noisy inputs keep them smooth
+_NOISE = 0.7, 1.5  # on the inputs, which keeps a network smooth; each fold has one for each
+_WIDTH, _BATCH = 48, 160
 _USUAL_BLEND = np.array([0.35, 0.23, 0.34])  # of the regression, and of each network
 _PENALTIES = np.array([1e-3, 1e-2, 0.1, 1, 10, 1e3])
 
@@ -46,14 +44,11 @@ class _Gates(nn.Module):
 
     def __init__(self, width: int, forecasts: int) -> None:
         super().__init__()
-        hidden = int(P("GW", 48))
-        self.layers = Layers(width, hidden, hidden, forecasts + 1, start=0.1, copies=len(_NOISE))
+        self.layers = Layers(width, _WIDTH, _WIDTH, forecasts + 1, start=0.1, copies=len(_NOISE))
 
-    def forward(self, inputs: Tensor, forecasts: Tensor) -> Tensor:
-        gates = self.layers(inputs)
-        return P("BIAS", 0.1) * gates[..., -1] + P("GATE", 0.1) * (gates[..., :-1] * forecasts).sum(
-            dim=-1
-        )
+    def forward(self, inputs: Tensor, forecasts: Tensor, fold: int | None = None) -> Tensor:
+        gates = self.layers(inputs, fold)
+        return 0.1 * (gates[..., -1] + (gates[..., :-1] * forecasts).sum(dim=-1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,24 +75,22 @@ class Guide:
             gates=nothing,
             blend=nothing,
         )
-        design = guide._design(examples.inputs)
+        columns = (
+            guide._design(examples.inputs),
+            examples.target,
+            examples.importance,
+            examples.fold,
+        )
+        # Few periods would choose a weak penalty by luck.
+        penalties = _PENALTIES + (18 / examples.periods) ** 2
 
         def regress(rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
-            columns = design, examples.target, examples.importance, examples.fold
-            return _least_absolute(
-                *(column[rows] for column in columns),
-                prior,
-                (P("PF", 18.0) / examples.periods) ** 2,
-            )
+            return _least_absolute([column[rows] for column in columns], prior, penalties)
 
-        shared = regress(slice(None), np.zeros((FOLDS, design.shape[1]), np.float32))
-        own = [regress(examples.number == number, shared) for number in range(named)]
-        guide = replace(
-            guide, linear=np.array([*own, shared]), gates=guide._trained(examples, steps)
-        )
+        shared = regress(slice(None), np.zeros((FOLDS, columns[0].shape[1]), np.float32))
+        linear = np.array([*(regress(examples.number == n, shared) for n in range(named)), shared])
+        guide = replace(guide, linear=linear, gates=guide._trained(examples, steps))
         members = guide._members(examples.inputs, examples.number, examples.fold)
-        if P("DUMP", 0):
-            DUMP.append((members, examples))
         return replace(guide, blend=_blend(members, examples))
 
     def __call__(self, inputs: np.ndarray, number: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -121,31 +114,22 @@ class Guide:
             torch.as_tensor, (examples.target, examples.importance, examples.fold)
         )
         seen = [(fold != held).nonzero()[:, 0] for held in range(FOLDS)]
-        _NOISE = P("N1", 0.7), P("N2", 1.5)
-        size, batch = (
-            torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None],
-            int(P("GB", 160)),
-        )
+        size = torch.tensor(_NOISE).repeat_interleave(FOLDS)[:, None, None]
 
         def draw() -> Tensor:
-            return torch.stack(
-                [rows[torch.randint(len(rows), (batch,))] for rows in seen * len(_NOISE)]
-            )
+            each = seen * len(_NOISE)
+            return torch.stack([rows[torch.randint(len(rows), (_BATCH,))] for rows in each])
 
         def loss(model: nn.Module, rows: Tensor) -> Tensor:
-            start = int(torch.randint(len(noise) - batch, ()))
-            noisy = inputs[rows].addcmul_(size, noise[start : start + batch])
-            misses = nn.functional.smooth_l1_loss(
-                model(noisy, simple[rows]), target[rows], reduction="none", beta=0.1
-            )
+            start = int(torch.randint(len(noise) - _BATCH, ()))
+            said = model(inputs[rows].addcmul_(size, noise[start : start + _BATCH]), simple[rows])
+            misses = nn.functional.smooth_l1_loss(said, target[rows], reduction="none", beta=0.1)
             return (misses * importance[rows]).mean()
 
-        with seeded(int(P("SEED", 0))):
-            noise = torch.randn(16 * batch, inputs.shape[1])
+        with seeded(0):
+            noise = torch.randn(16 * _BATCH, inputs.shape[1])  # drawing it afresh would be slow
             model = _Gates(inputs.shape[1], self.forecasts)
-            train_briefly(
-                model, loss, draw, steps, learning_rate=P("GLR", 0.006), weight_decay=P("GWD", 0.1)
-            )
+            train_briefly(model, loss, draw, steps, rate=0.006)
         return weights_of(model)
 
     @cached_property
@@ -160,23 +144,12 @@ class Guide:
         for held in range(FOLDS):
             every = np.flatnonzero((fold == held) | (fold == UNSEEN))
             for rows in np.array_split(every, 1 + len(every) // 4096):
-                some = inputs[rows]
-                said[rows, 0] += np.einsum(
-                    "rc,rc->r", self._design(some), self.linear[own[rows], held]
-                )
-                gates = self._networks.layers(
-                    torch.as_tensor(self.standardised(some)).expand(len(_NOISE), -1, -1),
-                    slice(held, None, FOLDS),
-                )
-                said[rows, 1:] += (
-                    P("BIAS", 0.1) * gates[..., -1]
-                    + P("GATE", 0.1)
-                    * (gates[..., :-1] * torch.as_tensor(self._simple(some))).sum(dim=-1)
-                ).T.numpy()
+                some, weights = inputs[rows], self.linear[own[rows], held]
+                said[rows, 0] += np.einsum("rc,rc->r", self._design(some), weights)
+                given = torch.as_tensor(self.standardised(some)).expand(len(_NOISE), -1, -1)
+                gated = self._networks(given, torch.as_tensor(self._simple(some)), held)
+                said[rows, 1:] += gated.T.numpy()
         return said / np.where(fold == UNSEEN, FOLDS, 1).astype(np.float32)[:, None]
-
-
-DUMP = []
 
 
 def _squashed(inputs: np.ndarray) -> np.ndarray:
@@ -184,17 +157,12 @@ def _squashed(inputs: np.ndarray) -> np.ndarray:
 
 
 def _least_absolute(
-    design: np.ndarray,
-    target: np.ndarray,
-    importance: np.ndarray,
-    fold: np.ndarray,
-    prior: np.ndarray,
-    least: float,
+    columns: list[np.ndarray], prior: np.ndarray, penalties: np.ndarray
 ) -> np.ndarray:
     """(folds, columns): a ridge regression on absolute error, by reweighting, without each fold."""
-    parts = [
-        (design[rows], target[rows], importance[rows]) for rows in fold == np.arange(FOLDS)[:, None]
-    ]
+    design, target, importance, fold = columns
+    folds = fold == np.arange(FOLDS)[:, None]
+    parts = [(design[rows], target[rows], importance[rows]) for rows in folds]
     weights = prior
     for _ in range(3):
         grams, aims = [], []
@@ -205,15 +173,10 @@ def _least_absolute(
             aims.append((y * root) @ x)
         gram, aim = (np.sum(each, axis=0, dtype=float) - each for each in (grams, aims))
         size = np.diagonal(gram, axis1=1, axis2=2)
-        ridge = (size + size.mean(axis=1, keepdims=True) * P("RF", 0.3) + 1e-6)[..., None] * np.eye(
-            size.shape[1]
-        )
-        aim = aim[..., None] - gram @ prior[..., None]
-        tried = (
-            prior
-            + np.linalg.solve(gram + (_PENALTIES + least)[:, None, None, None] * ridge, aim)[..., 0]
-        )
-        tried = tried.astype(np.float32)
+        size = size + 0.3 * size.mean(axis=1, keepdims=True) + 1e-6
+        ridge = penalties[:, None, None, None] * size[..., None] * np.eye(size.shape[1])
+        moves = np.linalg.solve(gram + ridge, aim[..., None] - gram @ prior[..., None])
+        tried = (prior + moves[..., 0]).astype(np.float32)
         errors = sum(
             weight @ np.abs(y[:, None] - x @ tried[:, held].T)
             for held, (x, y, weight) in enumerate(parts)
@@ -225,15 +188,13 @@ def _least_absolute(
 def _blend(members: np.ndarray, examples: Examples) -> np.ndarray:
     """The members' weights. With few periods to judge by, they stay near a cautious default."""
     periods = examples.periods
-    blend = usual = _USUAL_BLEND * periods / (periods + P("K0", 6))
+    blend = usual = _USUAL_BLEND * periods / (periods + 6)
     importance = examples.importance * 1.4**examples.block  # the latest are most like what comes
     for _ in range(5):
         miss = examples.target - members @ blend
         weight = importance / np.maximum(np.abs(miss), 0.3)
-        gram, aim = (
-            (members.T * weight) @ members,
-            (members.T * weight) @ (examples.target - members @ usual),
-        )
-        ridge = P("K1", 8) / periods * (weight @ miss**2) + 1e-3 * np.trace(gram) + 1e-9
+        weighted = members.T * weight
+        gram, aim = weighted @ members, weighted @ (examples.target - members @ usual)
+        ridge = 8 / periods * (weight @ miss**2) + 1e-3 * np.trace(gram) + 1e-9
         blend = (usual + np.linalg.solve(gram + ridge * np.eye(len(gram)), aim)).clip(0)
     return blend.astype(np.float32)

@@ -1,4 +1,4 @@
-"""From queries to forecasts: the candidates, the weight of each, and the quantiles that they make."""
+"""From queries to forecasts: the candidates, their weights, and the quantiles that they make."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whm_core.guidance.relevance import P, closeness, weighted_quantiles
+from whm_core.guidance.relevance import closeness, weighted_quantiles
 from whm_core.protocol.windows import admissible
 from whm_tools.forecasting.model import Encoded, History, Model
 from whm_tools.forecasting.timeline import Timeline, is_whole
@@ -21,9 +21,13 @@ LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])  # at which quantiles a
 MEDIAN = len(_TAIL)
 PATHS = 100
 UNUSUAL = 0.95  # a query with a novelty this high has no close precedent
-_CANDIDATE_STEPS = P("MEM", 100_000)  # in one memory
+_CANDIDATE_STEPS = 100_000  # in one memory
 _WEIGHTS_AT_ONCE = 1 << 19
 _DRIFT_RUNS = np.array([2, 3, 6])
+_OTHER_SLOT, _OTHER_SERIES = 3, 0.5  # what each adds to the squared distance between two windows
+_ALIGNED = 400  # how much likelier a window at the query's point of the cycle is to be a candidate
+# The periods that it takes to tell a surprise's size, its shape, and that the guide is off.
+_FOR_SIZE, _FOR_SHAPE, _FOR_MEDIAN = 2, 15, 50
 _NEVER = -1e4  # the log weight of a candidate that may not be used
 
 normal_scores = np.vectorize(NormalDist().inv_cdf, otypes=[float])
@@ -91,18 +95,21 @@ class Forecast:
         """(queries, steps, levels). A normal score is interpolated, or carried on in the tails."""
         return self.finished(self.quantiles @ interpolation(levels))
 
-    def finished(self, values: np.ndarray) -> np.ndarray:
-        """No lower than the floor, and in whole units where the series is."""
-        floor, grain = (
-            one.reshape(-1, *[1] * (values.ndim - 1)) for one in (self.floor, self.grain)
-        )
-        if grain.any():
-            values = np.where(grain > 0, np.rint(values / (grain + (grain == 0))) * grain, values)
-        return np.maximum(values, floor) + 0
+    def finished(self, values: np.ndarray, whole: bool = False) -> np.ndarray:
+        """No lower than the floor. Where a series is in whole units, less than half of one is none.
+
+        Only what must be `whole` is rounded further, as a rounded bound would cover too much.
+        """
+        shape = -1, *[1] * (values.ndim - 1)
+        if (grain := self.grain.reshape(shape)).any():
+            rounded = np.rint(values / (grain + (grain == 0))) * grain
+            values = np.where((grain > 0) & (whole | (rounded == 0)), rounded, values)
+        return np.maximum(values, self.floor.reshape(shape)) + 0
 
     def paths(self) -> np.ndarray:
         """(queries, PATHS, steps): each step's quantiles, in the order that whole episodes had."""
-        ordered = self.at((np.arange(PATHS) + 0.5) / PATHS).transpose(0, 2, 1)
+        ordered = self.quantiles @ interpolation((np.arange(PATHS) + 0.5) / PATHS)
+        ordered = self.finished(ordered, whole=True).transpose(0, 2, 1)
         return np.take_along_axis(ordered, self.ranks, axis=1)
 
     def peak_and_total(self, levels: np.ndarray) -> np.ndarray:
@@ -150,9 +157,7 @@ class Memory:
         size = min(size, max(512, 3 * 10**8 // horizon // timeline.traits.fitted))
 
         def sample(count: int, rows: slice, among: np.ndarray) -> np.ndarray:
-            return history.sample(
-                count, standing, allowed=among, aligned=P("AL", 400.0), among=rows
-            )
+            return history.sample(count, standing, allowed=among, aligned=_ALIGNED, among=rows)
 
         if search.scope == "same":
             size = max(64, min(size, 8 * size // timeline.traits.fitted))
@@ -283,15 +288,16 @@ class Candidates:
         self.keys = torch.as_tensor(windows.key).transpose(0, 1).contiguous()
         stretch = timeline.series[windows.anchor].astype(np.int64) << 32
         stretch += timeline.age(windows.anchor) // timeline.horizon
-        self.separate = np.diff(stretch, prepend=-1) > 0  # one window of each horizon
+        # Windows within one horizon of a series share their outcomes, and count as one period.
+        self.periods = np.flatnonzero(np.diff(stretch, prepend=-1))
 
     def distances(self, queries: Encoded) -> Tensor:
-        """(queries, candidates): how unlike they would look to a reader. Infinite if inadmissible."""
+        """(queries, candidates): how unlike they would look. It is infinite if inadmissible."""
         timeline, theirs = self.timeline, self.windows.anchor
         own, outlines = torch.as_tensor(queries.outline), torch.as_tensor(self.windows.outline)
         gaps = (own.square().sum(dim=1, keepdim=True) - closeness(own, outlines)).numpy().clip(0)
-        for weight, kind in ((P("PH", 3.0), timeline.slots[:, 0]), (P("OS", 0.5), timeline.series)):
-            gaps += np.float32(weight) * (kind[queries.anchor, None] != kind[theirs])
+        for gap, kind in ((_OTHER_SLOT, timeline.slots[:, 0]), (_OTHER_SERIES, timeline.series)):
+            gaps += np.float32(gap) * (kind[queries.anchor, None] != kind[theirs])
         settled = timeline.query_time(queries.anchor - queries.unfinished)
         gaps[~admissible(settled[:, None], self.end)] = np.inf
         return torch.as_tensor(gaps)
@@ -338,9 +344,9 @@ class Weighed:
         if isinstance(how, str) and how == "relevance" and len(pool.windows):
             # Relevance is learnt step by step. A heavy-tailed kernel also asks the whole window to
             # look alike, by which the first episodes are ones that a reader would accept.
-            near = min(len(pool.windows), max(8, len(pool.windows) // P("NK", 16)))
+            near = min(len(pool.windows), max(8, len(pool.windows) // 32))
             reach = distances.kthvalue(near).values[:, None].nan_to_num(posinf=1e3) + 0.1
-            logits -= P("LA", 3.0) * (distances.nan_to_num(posinf=0) / reach).log1p()
+            logits -= 4 * (distances.nan_to_num(posinf=0) / reach).log1p()
             logits += closeness(torch.as_tensor(queries.key).transpose(0, 1), pool.keys)
         self.weights = logits.softmax(dim=-1)  # (steps, queries, candidates)
 
@@ -351,53 +357,51 @@ class Weighed:
 
     @property
     def rests_on(self) -> np.ndarray:
-        return self.shares.sum(axis=1) ** 2 / (np.square(self.shares).sum(axis=1) + 1e-30)
+        return _effective_number(self.shares)
 
     def forecast(self) -> Forecast:
         memory, queries, pool, timeline = self.memory, self.queries, self.pool, self.memory.timeline
-        steps = np.arange(timeline.horizon)
-        periods = self.distances.isfinite().numpy() @ pool.separate.astype(np.float32)
-        count = np.minimum(periods, self.rests_on)[:, None, None]
-        told, equal, novelty, shapes = np.zeros(1), _PLAIN[None, None], np.zeros(len(queries)), 0
+        steps, none = np.arange(timeline.horizon), np.zeros(len(queries))
+        weighted = equal = _PLAIN[None, None]
+        periods, weighty, novelty, shapes = none, none, none, np.zeros(1)
         if len(pool.windows):
-            told, equal = pool.quantiles(self.weights), pool.equal_quantiles
+            weighted, equal = pool.quantiles(self.weights), pool.equal_quantiles
+            periods = self.distances.isfinite().numpy()[:, pool.periods].sum(axis=1)
+            weighty = _effective_number(np.add.reduceat(self.shares, pool.periods, axis=1))
             shapes = np.nan_to_num(pool.windows.surprise[self._drawn()])
             usual = pool.usual_gaps
             novelty = usual.searchsorted(_nearest(self.distances)) / max(len(usual), 20)
 
-        # A few episodes tell the size of a surprise, and it takes many to tell its whole shape.
-        knows_size, knows_shape = count / (count + P("SK", 2.0)), count / (count + P("TK", 15.0))
         guessed = 1 + (3 + 1.5 * np.sqrt(1 + steps[:, None])) / queries.readings[:, None, None]
         found = (equal[..., -5, None] - equal[..., 4, None]) / (2 * _PLAIN[-5])
-        plain = _PLAIN * (knows_size * found + (1 - knows_size) * guessed)
+        equal = _as_far_as_known(
+            equal, _PLAIN * _between(found, guessed, periods, _FOR_SIZE), periods
+        )
+        weighted = _as_far_as_known(weighted, equal, weighty)
 
-        def quantiles(of_surprises: np.ndarray) -> np.ndarray:
-            surprise = knows_shape * of_surprises + (1 - knows_shape) * plain
+        def in_units(surprise: np.ndarray) -> np.ndarray:
             # Cross-fitting flatters a short history, whose blocks are neighbours.
-            middle, wider = (
-                surprise[..., MEDIAN, None],
-                1 + P("WD", 1.0) / (memory.model.periods + 3),
+            surprise = surprise + (surprise - surprise[..., MEDIAN, None]) / (
+                memory.model.periods + 3
             )
-            values = queries.spread[..., None] * (middle + wider * (surprise - middle))
-            return memory.in_units(queries.centre[..., None] + values, queries)
+            values = queries.centre[..., None] + queries.spread[..., None] * surprise
+            return memory.in_units(values, queries)
 
         noise = np.random.default_rng(0).normal(size=(2, PATHS, len(steps)))
         noise = noise[0] + noise[1].cumsum(axis=1) / np.sqrt(1 + steps)
-        course = knows_size * shapes + (1 - knows_size) * noise
-        ranks = np.empty(course.shape, np.uint8)
-        np.put_along_axis(ranks, course.argsort(axis=1), np.arange(PATHS)[:, None], axis=1)
+        order = _between(shapes, noise, weighty, _FOR_SIZE).argsort(axis=1)
+        ranks = np.empty(order.shape, np.uint8)
+        np.put_along_axis(ranks, order, np.arange(PATHS)[:, None], axis=1)
         grain = timeline.traits.grain[timeline.number[timeline.series[queries.anchor]]]
-        back = np.minimum(np.arange(1, 25), timeline.age(queries.anchor)[:, None])
-        latest = timeline.in_units(timeline.values[queries.anchor[:, None] - back], queries.anchor)
+        latest = timeline.in_units(timeline.past(queries.anchor, timeline.values), queries.anchor)
         whole = is_whole(np.nan_to_num(latest) / (grain + (grain == 0))[:, None]).all(axis=1)
-        origin = timeline.traits.origin[timeline.number[timeline.series[queries.anchor]]]
         return Forecast(
             anchor=queries.anchor,
-            quantiles=quantiles(told),
+            quantiles=in_units(weighted),
             guide=memory.in_units(queries.centre, queries),
-            equal_weights=quantiles(equal),
+            equal_weights=in_units(equal),
             ranks=ranks,
-            floor=np.where(queries.signed | (origin < 0), -np.inf, 0),
+            floor=none,  # `Present` lowers it for a series that has been negative
             grain=grain * whole,
             rests_on=self.rests_on,
             periods=periods,
@@ -411,3 +415,19 @@ class Weighed:
         places = ((torch.arange(PATHS) + 0.5) / PATHS).expand(len(self.queries), -1).contiguous()
         drawn = torch.searchsorted(torch.as_tensor(self.shares).cumsum(dim=1), places)
         return drawn.clamp(max=len(self.pool.windows) - 1).numpy()
+
+
+def _effective_number(weights: np.ndarray) -> np.ndarray:
+    return weights.sum(axis=1) ** 2 / (np.square(weights).sum(axis=1) + 1e-30)
+
+
+def _between(found: np.ndarray, prior: np.ndarray, periods: np.ndarray, half: float) -> np.ndarray:
+    """What was found counts for half when it rests on `half` periods, and for more with more."""
+    return prior + (periods / (periods + half))[:, None, None] * (found - prior)
+
+
+def _as_far_as_known(found: np.ndarray, prior: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """Quantiles that lean on a prior's median and shape, if few periods tell of their own."""
+    medians = found[..., MEDIAN, None], prior[..., MEDIAN, None]
+    shape = _between(found - medians[0], prior - medians[1], periods, _FOR_SHAPE)
+    return _between(*medians, periods, _FOR_MEDIAN) + shape

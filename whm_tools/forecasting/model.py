@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from whm_core.guidance.relevance import FOLDS, P, Relevance, Residuals
+from whm_core.guidance.relevance import FOLDS, Relevance, Residuals
 from whm_core.protocol.windows import Queries, query_uniforms
 from whm_tools.forecasting.effects import Effects, eventful
 from whm_tools.forecasting.features import LARGEST, NAMED_SERIES, Features, Summaries
@@ -15,8 +15,9 @@ from whm_tools.forecasting.guide import UNSEEN, Examples, Guide
 from whm_tools.forecasting.timeline import Timeline
 from whm_tools.reading.clock import YEAR
 
-_MOST_EXAMPLES = P("ROWS", 60_000)
-_STEPS_A_WINDOW = P("SW", 6)  # of its steps, so many are learnt from
+_MOST_EXAMPLES = 60_000
+_STEPS_A_WINDOW = 6  # of its steps, so many are learnt from
+_GUIDE_STEPS, _RELEVANCE_STEPS = 400, 200  # of training; fewer with little data
 _FEWEST_OUTCOMES = 30  # with fewer distinct readings to learn from, nothing is learnt
 _ROWS_AT_ONCE = 16_000  # of features, which then stay in the processor's cache
 _ROWS_KEPT = 2_000_000  # later rows of a timeline are summarised again when they are needed again
@@ -34,7 +35,6 @@ class Encoded:
     key: np.ndarray  # (windows, steps, features): the learned relevance
     outline: np.ndarray  # (windows, features): what a reader would compare
     readings: np.ndarray
-    signed: np.ndarray
     unfinished: np.ndarray
 
     def __len__(self) -> int:
@@ -132,9 +132,7 @@ class History:
             number, age = part.number[part.series], self.age[rows]
             windows = Queries(channel=number, anchor=age, time=age, past=age, context=age)
             draw = -np.log(-np.log(query_uniforms(windows, 0, 1)[:, 0] + 1e-17))
-            priority[rows] = (
-                draw + P("REC", 3.0) * age / length[number] - np.log(length)[number] / 2
-            )
+            priority[rows] = draw + 3 * age / length[number] - np.log(length)[number] / 2
         rare = self.eventful | (np.abs(self.known) > 2.3).any(axis=1)
         return priority + np.float32(1.5) * (self.in_future(rare) > 0)
 
@@ -149,77 +147,39 @@ class Model:
 
     @classmethod
     def fit(cls, history: History) -> Self:
-        timeline, horizon = history.timeline, history.timeline.horizon
-        steps = min(horizon, _STEPS_A_WINDOW)
-        allowed = history.in_future(~np.isnan(history.values)) > 0
-        allowed &= history.age >= history.earliest(timeline.now)
-        allowed &= history.age < (timeline.now - timeline.first)[timeline.series]
-        anchor = history.sample(
-            P("ROWS", 60_000) // steps,
-            timeline.now,
-            allowed=allowed,
-            aligned=timeline.cycles[:, 0].max(),
-            among=slice(0, None),
-        )
-        steps = min(horizon, max(steps, _MOST_EXAMPLES // 3 // max(len(anchor), 1)))
-        anchor = np.union1d(anchor, timeline.now)  # only to learn which series end unfinished
-        draws = np.random.default_rng(0).random((len(anchor), steps))
-        step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
-        parts, unfinished = [], []
-        for some, rows, features in history.describe(anchor, step):
-            target = (history.values[rows] - features.base) / features.unit
-            importance = (features.unit / features.usual_unit).clip(0, 10) ** P("IMP", 0.75)
-            columns = (
-                features.inputs,
-                target.clip(-LARGEST, LARGEST),
-                importance,
-                rows,
-                rows - some[:, None],
-            )
-            parts.append([column[~np.isnan(target)] for column in columns])
-            unfinished.append(np.intersect1d(some[features.unfinished], timeline.now) - 1)
-        untaught = cls(effects=history.effects, edges=np.empty(0, np.int64))
-        inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
-        if not len(row):
+        timeline, untaught = history.timeline, cls(effects=history.effects, edges=np.empty(0, int))
+        forecasts, inputs, target, importance, row, step = _examples(history)
+        if (outcomes := len(np.unique(row))) < _FEWEST_OUTCOMES:
             return untaught
-        importance[np.isin(row, np.concatenate(unfinished))] = 0
-        target, importance = (
-            target.astype(np.float32),
-            (importance / importance.mean()).astype("f4"),
-        )
-
-        time, outcomes = timeline.time[row], len(np.unique(row))
+        time = timeline.time[row]
         edges = np.quantile(time, np.arange(1, 2 * FOLDS) / (2 * FOLDS), method="lower")
-        block = edges.searchsorted(time)
-        if outcomes < _FEWEST_OUTCOMES or len(np.unique(block % FOLDS)) < FOLDS:
+        if len(np.unique((block := edges.searchsorted(time)) % FOLDS)) < FOLDS:
             return untaught
-        # Series that run side by side share much of their luck, so they count as their root.
+        # Series that run side by side share much of their luck, so they count as few.
         lengths = timeline.now - timeline.first
-        periods = float(lengths.sum() / horizon / len(lengths) ** P("SP", 0.75))
-        number = timeline.number[timeline.series[row]]
+        periods = float(lengths.mean() / timeline.horizon * len(lengths) ** 0.25)
         examples = Examples(
             inputs=inputs,
-            forecasts=features.forecasts,
-            target=target,
-            importance=importance,
-            number=number,
+            forecasts=forecasts,
+            target=target.astype(np.float32),
+            importance=(importance / importance.mean()).astype(np.float32),
+            number=timeline.number[timeline.series[row]],
             block=block,
             periods=periods,
         )
-        effort = np.clip(np.sqrt(outcomes / P("EFF", 10_000)), 0.2, 1)
+        effort = np.clip(np.sqrt(outcomes / 10_000), 0.2, 1)
         named = len(lengths) * (1 < len(lengths) <= NAMED_SERIES)
-        guide = Guide.fit(examples, named, int(P("GS", 400) * effort))
-        centre = guide(inputs, number, examples.fold)
+        guide = Guide.fit(examples, named, int(_GUIDE_STEPS * effort))
+        centre = guide(inputs, examples.number, examples.fold)
         residuals = Residuals(
             inputs=_with_centre(guide, inputs, centre),
-            residual=target - centre,
-            importance=importance,
+            residual=examples.target - centre,
+            importance=examples.importance,
             step=step,
             block=block,
         )
-        relevance = Relevance.fit(
-            residuals, int(P("RS", 200) * effort), noise=min(0.3 + P("RN", 6.0) / periods, 2)
-        )
+        noise = min(0.3 + 6 / periods, 2)
+        relevance = Relevance.fit(residuals, int(_RELEVANCE_STEPS * effort), noise=noise)
         return replace(untaught, guide=guide, relevance=relevance, edges=edges, periods=periods)
 
     def encode(self, history: History, anchor: np.ndarray, steps: int) -> Encoded:
@@ -233,14 +193,10 @@ class Model:
         timeline, shape = history.timeline, rows.shape
         centre, spread, key = features.base, features.unit, np.zeros((*shape, 1), np.float32)
         if self.guide and self.relevance:
-            inputs, number = (
-                features.inputs.reshape(rows.size, -1),
-                timeline.number[timeline.series[rows]],
-            )
-            learnt = (number < timeline.traits.fitted) & (
-                history.age[rows] < timeline.traits.length[number]
-            )
+            number, traits = timeline.number[timeline.series[rows]], timeline.traits
+            learnt = (number < traits.fitted) & (history.age[rows] < traits.length[number])
             fold = np.where(learnt, self.edges.searchsorted(timeline.time[rows]) % FOLDS, UNSEEN)
+            inputs = features.inputs.reshape(rows.size, -1)
             move = self.guide(inputs, number.ravel(), fold.ravel())
             key, scale = self.relevance(_with_centre(self.guide, inputs, move))
             centre, spread = centre + spread * move.reshape(shape), spread * scale.reshape(shape)
@@ -256,9 +212,36 @@ class Model:
             key=key.reshape(*shape, -1),
             outline=np.hstack([*outline, _occasion(history, rows)], dtype=np.float32),
             readings=features.readings,
-            signed=features.signed,
             unfinished=features.unfinished,
         )
+
+
+def _examples(history: History) -> tuple[Any, ...]:
+    """The number of simple forecasts, and each example's inputs, target, weight, row and step."""
+    timeline, horizon = history.timeline, history.timeline.horizon
+    steps = min(horizon, _STEPS_A_WINDOW)
+    allowed = history.in_future(~np.isnan(history.values)) > 0
+    allowed &= history.age >= history.earliest(timeline.now)
+    allowed &= history.age < (timeline.now - timeline.first)[timeline.series]
+    count, cycle = _MOST_EXAMPLES // steps, timeline.cycles[:, 0].max()
+    anchor = history.sample(
+        count, timeline.now, allowed=allowed, aligned=cycle, among=slice(0, None)
+    )
+    steps = min(horizon, max(steps, _MOST_EXAMPLES // 3 // max(len(anchor), 1)))
+    anchor = np.union1d(anchor, timeline.now)  # only to learn which series end unfinished
+    draws = np.random.default_rng(0).random((len(anchor), steps))
+    step = ((np.arange(steps) + draws) * horizon / steps).astype(int)
+    parts, unfinished = [], []
+    for some, rows, features in history.describe(anchor, step):
+        target = ((history.values[rows] - features.base) / features.unit).clip(-LARGEST, LARGEST)
+        # An error in units counts nearly as it would in the series' own values.
+        importance = (features.unit / features.usual_unit).clip(0, 10) ** 0.75
+        columns = features.inputs, target, importance, rows, rows - some[:, None]
+        parts.append([column[~np.isnan(target)] for column in columns])
+        unfinished.append(np.intersect1d(some[features.unfinished], timeline.now) - 1)
+    inputs, target, importance, row, step = map(np.concatenate, zip(*parts, strict=True))
+    importance[np.isin(row, np.concatenate(unfinished))] = 0
+    return features.forecasts, inputs, target, importance, row, step
 
 
 def _with_centre(guide: Guide, inputs: np.ndarray, centre: np.ndarray) -> np.ndarray:
