@@ -27,7 +27,7 @@ _WIDTH, _KEY_WIDTH = 48, 6
 _GROUPS, _GROUP_SIZE = 2, 128  # in a batch; a group is its own memory
 _STAGES = 10  # the learning rate is set this many times
 # The folds that the networks never saw choose how far to trust their keys, and their scales.
-_TEMPERATURES, _RESCALINGS = (0.01, 0.1, 0.4, 1), (0.3, 0.65, 1)
+_TEMPERATURES, _RESCALINGS = (0.01, 0.1, 0.3), (0.3, 0.65, 1)
 
 
 def crps_loss(weights: Tensor, offers: Tensor, truth: Tensor, fairness: float = 0) -> Tensor:
