@@ -23,7 +23,7 @@ from whm_core.errors import WhmError, check_choice
 from whm_tools.batch.folders import write_report
 from whm_tools.forecasting.episodes import number
 from whm_tools.forecasting.plots import ROUNDING, by_series, compare, extent, levels_of, recent_rows
-from whm_tools.forecasting.verdict import NAIVE, Backtest, Level
+from whm_tools.forecasting.verdict import NAIVE, Backtest, Level, bounds
 from whm_tools.reading.cells import text
 from whm_tools.studies.display import csv_bytes
 
@@ -116,7 +116,7 @@ class Analysis:
                 effects=model.effects(),
                 warnings=pd.DataFrame([*doubts.to_numpy(), *untested], columns=doubts.columns),
                 notes=model.notes,
-                search=search,
+                search={"retriever": model.retriever} | search,
                 backtest=backtest,
                 regime=model.regime() if diagnose and backtest else None,
             )
@@ -150,7 +150,9 @@ class _Page:
         self.analysis, backtest = analysis, analysis.backtest
         self.levels, self.pasts = levels_of(analysis.forecast), by_series(_named(analysis.history))
         self.rows = _named(analysis.forecast).groupby("unique_id", sort=False).indices
-        self.values = analysis.forecast.loc[:, "forecast":].to_numpy(float)  # then lo, hi, lo...
+        self.columns = ["forecast", *(name for one in self.levels for name in bounds(float(one)))]
+        self.values = analysis.forecast[self.columns].to_numpy(float)
+        self.extents = {name: extent(past.to_numpy()) for name, past in self.pasts.items()}
         self.times = pd.Index(analysis.forecast["ds"])
         self.scales = {name: self._scale(name) for name in self.rows}
         self.few, self.long = len(self.rows) <= _FEW, len(self.values) > _LONG
@@ -240,7 +242,7 @@ class _Page:
     def _scale(self, name: str) -> float:
         """How much a series varies about now, which decides how many decimals it is given."""
         rows, past = self.rows[name], self.pasts[name].to_numpy()
-        least, most = extent(past)
+        least, most = self.extents[name]
         whole = most - least if most - least > ROUNDING * abs(most) else 100 * (abs(most) or 1)
         low, high = extent(np.append(past[-recent_rows(len(rows)) :], self.values[rows]))
         return max(high - low, whole / 100)
@@ -284,8 +286,11 @@ class _Page:
         if name not in self.rows:
             return found
         values, past = self.values[self.rows[name]], self.pasts[name]
+        wholes = [row[column] for row in found["wholes"] for column in self.columns]
+        counted = not np.any(np.append(values, wholes) % 1)
         return found | {
             "scale": self.scales[name],
+            "shown": max(self.scales[name], 100 * counted),  # whole numbers get no decimals
             "times": self.times[self.rows[name]],
             "values": values.tolist(),
             "wholes": {row["quantity"]: row for row in found["wholes"]},
@@ -334,6 +339,7 @@ class _Page:
                 steps[len(now) - 1 :], np.append(episode[len(now) - 1], expected)
             ),
             "rescaled": rescaled,
+            "grain": float(f"{np.ptp(self.extents[analog['analog_id']]) / 50:.1g}"),
         }
 
     def _line(self, x: np.ndarray, y: np.ndarray, unit: float | None = None) -> list[Any]:

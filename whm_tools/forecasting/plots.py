@@ -179,7 +179,7 @@ def _wall(times: pd.Index) -> np.ndarray:
     return (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy()
 
 
-def _tick(value: float, _: int) -> str:
+def _tick(value: float, _: float) -> str:
     return f"{round(value, 12) + 0:,.10g}".replace("-", "−")
 
 

@@ -215,7 +215,7 @@ def test_a_thousand_series_can_be_mailed(visit, hasty):
     ("data", "horizon", "said"),
     [
         (1 + 2e-8 * noise(200), 5, "for step 200 to step 204"),
-        (np.zeros(60), 1, "for step 60"),
+        (np.zeros(60), 1, "step 60\t0\t0\t0\n"),
         (sales(3), 2, "No series can be backtested"),
         (
             pd.Series(noise(1500), pd.date_range("2024", periods=1500, freq="h", tz="Asia/Tokyo")),

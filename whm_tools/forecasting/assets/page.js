@@ -130,13 +130,13 @@
       const lines = series.episodes.map((one) => [one.episode, one.now, one.expected].map(points));
       const shared = lines.filter((_, rank) => !series.episodes[rank].rescaled).flat();
       place.nextElementSibling.querySelectorAll("figure").forEach((figure, rank) => {
-        const [episode, now, expected] = lines[rank], { rescaled } = series.episodes[rank];
+        const [episode, now, expected] = lines[rank], { rescaled, grain } = series.episodes[rank];
         figure.replaceChildren();
         chart(figure, {
           height: 140,
           ariaLabel: `Episode ${rank + 1} beside now`,
           x: { ticks: [episode[0].x, 0, episode.at(-1).x].filter((x) => !x || Math.abs(x) > episode.length / 8), tickFormat: (x) => (x ? d3.format("+d")(x) : "0") },
-          y: { domain: rescaled ? domain(lines[rank]) : domain(shared, 10 ** -series.decimals) },
+          y: { domain: rescaled ? domain(lines[rank], grain) : domain(shared, 10 ** -series.decimals) },
           marks: [
             shade(0, episode.at(-1).x),
             line(episode, EPISODE, { strokeWidth: 2.2, strokeOpacity: 0.85 }),
