@@ -241,11 +241,13 @@ class _Page:
 
     def _scale(self, name: str) -> float:
         """How much a series varies about now, which decides how many decimals it is given."""
-        rows, past = self.rows[name], self.pasts[name].to_numpy()
-        least, most = self.extents[name]
-        whole = most - least if most - least > ROUNDING * abs(most) else 100 * (abs(most) or 1)
-        low, high = extent(np.append(past[-recent_rows(len(rows)) :], self.values[rows]))
-        return max(high - low, whole / 100)
+        rows = self.rows[name]
+        recent = self.pasts[name].to_numpy()[-recent_rows(len(rows)) :]
+        span = float(np.ptp(extent(np.append(recent, self.values[rows]))))
+        for (low, high), share in ((extent(recent), 1), (self.extents[name], 0.01)):
+            if high - low > ROUNDING * abs(high):
+                return max(span, share * (high - low))
+        return max(span, abs(high) or 1)  # it has always been flat
 
     def _rounded(self, table: pd.DataFrame) -> pd.DataFrame:
         """To four more decimals than the page shows."""
@@ -287,7 +289,7 @@ class _Page:
             return found
         values, past = self.values[self.rows[name]], self.pasts[name]
         wholes = [row[column] for row in found["wholes"] for column in self.columns]
-        counted = not np.any(np.append(values, wholes) % 1)
+        counted = not np.any(np.append(values, wholes).round(_decimals(self.scales[name])) % 1)
         return found | {
             "scale": self.scales[name],
             "shown": max(self.scales[name], 100 * counted),  # whole numbers get no decimals

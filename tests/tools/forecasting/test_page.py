@@ -236,6 +236,19 @@ def test_one_awkward_series_is_drawn_with_round_numbers(visit, hasty, data, hori
     assert not re.search(rb"\.\d{8}", files["forecast.csv"])
 
 
+def test_numbered_series_keep_their_digits_and_one_left_out_is_listed(visit, hasty):
+    small, days = sales(120) / 1e6, sales(120).index
+    small.iloc[5] = 1e4  # long ago, so it has no say in the decimals
+    wide = pd.DataFrame({7: small, 12: sales(120, 1), 30: np.nan}, days)
+    data = wide.rename_axis("ds").reset_index().melt("ds", var_name="unique_id", value_name="y")
+    model = AnalogForecaster(7).fit(data.astype({"unique_id": int}))
+    analysis = model.analysis(series=12, exclude="2023/2024")
+    page = visit(analysis.files()["index.html"])
+    assert page.locator(".series h2").all_text_contents() == ["12", "7", "30"]
+    assert "Left out" in page.locator(".series").last.text_content()
+    assert "There is no episode to list" in assert_says_all(found(page, "7"), analysis, 7)
+
+
 def test_it_always_says_as_of_when(hasty):
     model = AnalogForecaster(7).fit(sales(100))
     assert words(model.analysis().files()["index.html"]).startswith("As of Sun 31 Mar 2024 F")
