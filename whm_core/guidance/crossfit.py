@@ -14,6 +14,7 @@ from whm_core.protocol.windows import Windows, futures, pasts
 
 LONG_PAST = 2048
 FOLDS = 4
+_SPANS = 4, 16, 64, 256, 1024
 _DAY = 86_400
 _CLOCKS = np.array([_DAY, _DAY / 2, _DAY / 3, _DAY / 4, 7 * _DAY, 3.5 * _DAY])
 
@@ -109,10 +110,19 @@ def describe(
     return np.hstack(columns, dtype=np.float32), unit * history.scale
 
 
+def summaries(history: History, inputs: np.ndarray) -> np.ndarray:
+    """The few of `describe`'s inputs that sum up a past: level, size, volatility, any calendar."""
+    lookback, channels = history.settings.lookback, len(history.values)
+    past, size, long = np.split(inputs[:, :-channels], [lookback, lookback + 3], axis=1)
+    if not long.shape[1]:
+        return np.hstack([size, np.log(volatility(past))])
+    return np.hstack([size, long[:, -len(_SPANS) - 2 * len(_CLOCKS) :]])
+
+
 def volatility(past: np.ndarray) -> np.ndarray:
     """The mean size of a step, over five ever longer stretches of the past."""
     steps = np.abs(np.diff(past[:, -1025:]))
-    return np.column_stack([steps[:, -n:].mean(axis=1) for n in (4, 16, 64, 256, 1024)]) + 0.003
+    return np.column_stack([steps[:, -n:].mean(axis=1) for n in _SPANS]) + 0.003
 
 
 def _cycles(history: History, past: np.ndarray) -> list[np.ndarray]:
@@ -142,9 +152,6 @@ class Forecaster:
 
     members: Sequence[tuple[float, Guide]]
     horizon: int
-    # The times at which folds begin, and the first that shares no step with any. Each guide has a
-    # member for each fold, in this order, which was fitted without it.
-    edges: Sequence[int] = ()
 
     def __call__(self, inputs: np.ndarray, unit: np.ndarray) -> np.ndarray:
         forecast = np.zeros((len(inputs), self.horizon), np.float32)
@@ -156,17 +163,6 @@ class Forecaster:
                     f"{forecast.shape}; it returned shape {said.shape}."
                 )
             forecast += weight * said.reshape(forecast.shape) * unit
-        return forecast
-
-    def out_of_sample(self, inputs: np.ndarray, unit: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """For windows of any time: each forecast is from the fits that never saw that time."""
-        folds = len(self.edges) - 1
-        fold = np.searchsorted(self.edges[1:], time, side="right")
-        forecast = np.empty((len(inputs), self.horizon), np.float32)
-        for number in np.unique(fold):
-            unseen = [(weight * folds, fit) for weight, fit in self.members[number::folds]]
-            blend = Forecaster(unseen, self.horizon) if number < folds else self
-            forecast[fold == number] = blend(inputs[fold == number], unit[fold == number])
         return forecast
 
 
@@ -210,8 +206,7 @@ def fit_guide(
     members = [
         (w / len(folds), fit) for w, own in zip(weights, fits, strict=True) if w for fit in own
     ]
-    edges = [*(int(time[held].min()) for held in folds), int(time.max()) + horizon]
-    return Forecaster(members, horizon, edges), np.tensordot(weights, forecasts, 1)
+    return Forecaster(members, horizon), np.tensordot(weights, forecasts, 1)
 
 
 def _blend(
