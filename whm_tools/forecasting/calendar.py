@@ -37,8 +37,8 @@ class Calendar:
         ]
         return cls(country, tuple(dated))
 
-    def on(self, times: pd.Index, clock: Clock) -> dict[tuple[str, str], np.ndarray]:
-        """The rows of each holiday and event, by its kind and name."""
+    def on(self, times: pd.Index, clock: Clock, strict: bool) -> dict[tuple[str, str], np.ndarray]:
+        """The rows of each holiday and event, by its kind and name. `strict` is `periods`'."""
         dated = [("event", *event) for event in self.events]
         if self.country and not clock.in_months:  # a month has the same holidays every year
             years = range(times[0].year - 1, times[-1].year + 2)
@@ -46,7 +46,7 @@ class Calendar:
                 dated.append(("holiday", name, start, start + DAY - 1))
         if not dated:
             return {}
-        first, last = map(np.maximum.accumulate, clock.periods(times, strict=True))
+        first, last = map(np.maximum.accumulate, clock.periods(times, strict))
         parts: dict[tuple[str, str], list[np.ndarray]] = {}
         for kind, name, start, end in dated:
             rows = np.arange(last.searchsorted(start), first.searchsorted(end, "right"))

@@ -70,6 +70,11 @@ def _weights(
     if len(usable) < _FEWEST_CANDIDATES:
         return np.ones((len(one.queries), len(one.candidates)))
     task = _task(timeline, standing, one.queries, one.candidates[usable])
+    phases = task.history.train, task.history.validation
+    if isinstance(retriever, Learned) and not all(len(p.memory) * len(p.queries) for p in phases):
+        raise WhmError(
+            f"The history is too short to train a reranker for horizon {timeline.horizon}."
+        )
     found = retrieve(retriever, task)
     given, used = task.history.memory, found.memory
     if not np.array_equal([used.channel, used.anchor], [given.channel, given.anchor]):

@@ -256,7 +256,9 @@ class Timeline:
                 times = one.times.append(coming)
                 wall[own] = one.clock.wall(times)
                 slots[own] = _slots(one.clock, found, wall[own]).T
-                laid_out[key] = wall[own], slots[own], calendar.on(times, one.clock)
+                # A few readings may look weekly by chance, and must not stop the other series.
+                dated = calendar.on(times, one.clock, strict=len(one.values) >= SHORTEST_PAST)
+                laid_out[key] = wall[own], slots[own], dated
             wall[own], slots[own], dated = laid_out[key]
             for name, when in dated.items():
                 events.setdefault(name, []).append(start + when)

@@ -181,6 +181,14 @@ def test_an_event_falls_in_the_week_that_holds_it(label, week):
     assert model.predict()["forecast"].to_numpy() == pytest.approx(truth, abs=30)
 
 
+def test_weeks_that_could_begin_or_end_on_their_day_are_asked_about_unless_they_are_few(hasty):
+    sundays = sales(140)[::-7][::-1]
+    with pytest.raises(WhmError, match="week_label"):
+        AnalogForecaster(2, holidays="US").fit(sundays)
+    model = AnalogForecaster(2, holidays="US").fit(long(days=sales(60), odd=sundays[-3:]))
+    assert len(model.predict()) == 4
+
+
 def test_events_are_read_as_a_spreadsheet_saves_them(tmp_path, hasty):
     path = tmp_path / "events.csv"
     path.write_bytes("Event;DS;End\r\nFête;25.01.2024;26.01.2024\r\n".encode("cp1252"))

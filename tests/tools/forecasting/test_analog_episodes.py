@@ -189,6 +189,12 @@ def test_a_users_rule_is_shown_nothing_after_a_cutoff(hasty):
     np.testing.assert_array_equal(clean.memory.future, dirty.memory.future)
 
 
+@pytest.mark.parametrize("retriever", ["guided", "learned"])
+def test_a_retriever_that_has_too_little_to_learn_from_says_so(retriever, hasty):
+    with pytest.raises(WhmError, match="history is too short"):
+        AnalogForecaster(12, retriever=retriever).fit(noise(34)).predict()
+
+
 def test_a_rule_that_breaks_the_protocol_is_refused(three_shops):
     with pytest.raises(WhmError, match="Earliest returned rows -1"):
         three_shops.predict(retriever=Earliest(-1))
