@@ -225,6 +225,7 @@ class Panel:
         parts = [(ticks_of(pd.Index(s["times"])), s["values"], s["covariates"]) for s in series]
         rows = {one["name"]: Rows(*part) for one, part in zip(series, parts, strict=True)}
         options = ReadOptions(**about["options"] | {"covariates": about["covariates"]})
+        options = replace(options, week_label="first")  # as that format took every week
         usual = Conventions(**about.get("roles", {}))
         found = Findings(usual, list(about["notes"]), dict(about["skipped"]))
         return _laid(Given(rows, like, options.covariates), options, found, lenient=True)

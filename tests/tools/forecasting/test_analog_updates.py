@@ -205,6 +205,12 @@ def test_a_model_stored_in_format_1_opens_with_its_series_and_settings():
     assert {"covariate", "holiday", "event"} <= set(model.effects()["kind"])
 
 
+def test_sunday_weeks_with_holidays_stored_in_format_1_open_without_a_question():
+    model = AnalogForecaster.load(STORED / "format_1_weekly.whm")
+    assert list(model.history()["y"]) == list(sales(701)[::7])
+    assert list(model.predict()["ds"]) == list(pd.date_range("2024-04-07", periods=3, freq="W"))
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("format_[2-9].whm")), ids=lambda at: at.stem)
 def test_a_stored_model_still_gives_its_forecast(path):
     """If this fails, the features have changed: raise `FORMAT`, and do not remake these files."""
