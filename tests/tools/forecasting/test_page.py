@@ -215,7 +215,7 @@ def test_a_thousand_series_can_be_mailed(visit, hasty):
     ("data", "horizon", "said"),
     [
         (1 + 2e-8 * noise(200), 5, "for step 200 to step 204"),
-        (np.zeros(60), 1, "for step 60"),
+        (np.zeros(60), 1, "step 60\t0\t0\t0\n"),
         (sales(3), 2, "No series can be backtested"),
         (
             pd.Series(noise(1500), pd.date_range("2024", periods=1500, freq="h", tz="Asia/Tokyo")),
@@ -234,6 +234,19 @@ def test_one_awkward_series_is_drawn_with_round_numbers(visit, hasty, data, hori
     drawn = page.locator(".tiles, .steps td, svg text").all_text_contents()
     assert not re.search(r"\.\d{5}", " ".join(drawn))
     assert not re.search(rb"\.\d{8}", files["forecast.csv"])
+
+
+def test_numbered_series_keep_their_digits_and_one_left_out_is_listed(visit, hasty):
+    small, days = sales(120) / 1e6, sales(120).index
+    small.iloc[5] = 1e4  # long ago, so it has no say in the decimals
+    wide = pd.DataFrame({7: small, 12: sales(120, 1), 30: np.nan}, days)
+    data = wide.rename_axis("ds").reset_index().melt("ds", var_name="unique_id", value_name="y")
+    model = AnalogForecaster(7).fit(data.astype({"unique_id": int}))
+    analysis = model.analysis(series=12, exclude="2023/2024")
+    page = visit(analysis.files()["index.html"])
+    assert page.locator(".series h2").all_text_contents() == ["12", "7", "30"]
+    assert "Left out" in page.locator(".series").last.text_content()
+    assert "There is no episode to list" in assert_says_all(found(page, "7"), analysis, 7)
 
 
 def test_it_always_says_as_of_when(hasty):
