@@ -6,7 +6,7 @@ PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 needs = $(if $(filter $(VENV)/bin,$(BIN)),$(VENV)/has-$(1))
 TORCH = $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test lint paper reduced lab publish seal benchmark
+.PHONY: demo test lint paper reduced lab publish scoreboard seal benchmark
 
 demo: $(call needs,test)
 	$(BIN)/whm run demo
@@ -34,6 +34,16 @@ publish: $(call needs,test)
 # After a change to a notebook or a parameter file that is meant for release.
 seal: $(call needs,test)
 	$(BIN)/python -m whm_tools.batch.publish --seal
+
+# fev's own dependencies conflict with the pinned ones, so it gets an environment to itself.
+TASKS ?= $(WHM_DATA_DIR)/scoreboard/tasks.yaml
+scoreboard: .venv-scoreboard/has-fev
+	.venv-scoreboard/bin/python benchmarks/scoreboard.py "$(TASKS)" $(OPTIONS)
+
+.venv-scoreboard/has-fev: pyproject.toml
+	$(MAKE) VENV=.venv-scoreboard .venv-scoreboard/has-torch
+	.venv-scoreboard/bin/python -m pip install --quiet --editable ".[chronos]" "fev==0.10.0" "datasets<5"
+	touch $@
 
 # `make benchmark ROWS="start library"` runs only some rows.
 benchmark: $(call needs,benchmarks)

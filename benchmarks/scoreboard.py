@@ -96,7 +96,7 @@ def analogs(task: fev.Task, windows: list[Window], backbone: str | None = None) 
     fitted_on, ends = 0, pd.Series()
     for window in windows:
         past, future = window.past, window.future
-        # Real dates can leave a covariate blank for a whole horizon, which `predict` would query.
+        # A task may leave a covariate blank for a whole horizon, which `predict` would refuse.
         plans = pd.concat([past, future]).groupby("unique_id")[window.covariates].ffill()
         plans = future.assign(**plans.iloc[len(past) :]) if window.covariates else None
         options = {"X_df": plans, "start": future["ds"].min()}

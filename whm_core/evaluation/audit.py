@@ -136,10 +136,9 @@ def _needs_arguments(build: Builder) -> bool:
 
 def _builder_of(rule: Any) -> Builder | None:
     """Its class, with the arguments that it kept under their own names, as scikit-learn's do."""
-    names = inspect.signature(type(rule)).parameters
-    build = partial(
-        type(rule), **{name: getattr(rule, name) for name in names if hasattr(rule, name)}
-    )
+    kind: Callable[..., Any] = type(rule)
+    names = inspect.signature(kind).parameters
+    build = partial(kind, **{name: getattr(rule, name) for name in names if hasattr(rule, name)})
     return None if _needs_arguments(build) else build
 
 

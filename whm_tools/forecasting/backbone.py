@@ -55,7 +55,9 @@ class Fusion:
         def cost(fusion: Self) -> float:
             miss = (truth[..., None] - fusion(own, theirs).at(DECILES)) / size
             loss = np.nanmean(np.maximum(DECILES * miss, (DECILES - 1) * miss))
-            prior = ((fusion.weight - 0.5) / 0.2) ** 2 + min((np.log(fusion.spread) / 0.1) ** 2, 25)
+            prior = ((fusion.weight - 0.5) / 0.15) ** 2 + min(
+                (np.log(fusion.spread) / 0.1) ** 2, 25
+            )
             return evidence * np.log(loss + 1e-9) + prior / 2
 
         spreads = 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2

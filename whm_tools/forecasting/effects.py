@@ -6,6 +6,7 @@ the level plus an offset. A small offset makes it a share of the level, and a hu
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -159,7 +160,9 @@ class Effects:
                 per_unit,
                 np.where(most > least, note, _CONSTANT),
             )
-        found = {tuple(name): means for name, means in zip(self.names, self.means, strict=True)}
+        found = {
+            (kind, name): one for (kind, name), one in zip(self.names, self.means, strict=True)
+        }
         for kind, name in {**timeline.events, **found}:
             means = found.get((kind, name), np.full((traits.fitted, 3), np.nan))
             note = np.where(np.isnan(means[number, 2]), _NO_OCCASION, "")
@@ -202,7 +205,7 @@ class Effects:
 
         smooth = [term for term in range(terms) if len(np.unique(values[:, term])) > 8]
         if smooth:
-            gram = sum(gram.sum(axis=0) for gram in grams(self, some))
+            gram = reduce(np.add, grams(self, some)).sum(axis=0)
             likeness = np.abs(gram[-1]) / np.sqrt(np.diag(gram) + 1e-30)
             found = replace(self, curved=sorted(smooth, key=lambda t: -likeness[t])[:_MOST_CURVED])
         if (self.offset == _AS_SHARES).any():
@@ -210,7 +213,7 @@ class Effects:
             left = [np.mean([_ridge(g)[1] for g in grams(one, some)]) for one in (found, amounts)]
             found = amounts if left[1] < left[0] - 0.02 else found
 
-        together = sum(grams(found, every[:: -(-len(every) // 500)]))
+        together = reduce(np.add, grams(found, every[:: -(-len(every) // 500)]))
         shared = _ridge(together, series=min(len(every), 500))[0]
         weights = np.tile(shared, (len(every) + 1, 1))
         seen, slopes, strength = self.seen.copy(), self.slopes.copy(), np.zeros(terms)
@@ -305,9 +308,9 @@ class Effects:
             return self
         left, effect = np.empty(len(timeline.values), np.float32), self.on(timeline)
         special = eventful(timeline)
-        for rows, part in timeline.parts():
-            response = self._response(timeline, rows) - effect[rows]
-            left[rows] = _departures(part, response.astype(np.float32), special[rows])
+        for own, part in timeline.parts():
+            response = self._response(timeline, own) - effect[own]
+            left[own] = _departures(part, response.astype(np.float32), special[own])
         ordinary = ~special & ~np.isnan(left)
         counts = np.add.reduceat(ordinary, timeline.first, dtype=int)
         noise = np.add.reduceat(np.where(ordinary, np.abs(left), 0), timeline.first, dtype=float)
@@ -401,7 +404,7 @@ def _departures(timeline: Timeline, values: np.ndarray, special: np.ndarray) -> 
     """Each value less its nearest ordinary ones: in the same slot, and then on the same days."""
     short, long = timeline.slots.T
     step = timeline.step[timeline.series]
-    turns = np.where(step < DAY, long, short), np.where(step < DAY, short, 0)
+    turns = np.where(step < DAY, [long, short], [short, 0 * short])
     seasonal = (timeline.cycles[:, 0] > 1)[timeline.series]
     for turn, slot in enumerate(turns):
         group = timeline.series.astype(np.int64) * (slot.max() + 1) + slot

@@ -176,9 +176,9 @@ class Summaries:
             base, forecasts = base + usual, forecasts + more
             context += [*trusts, np.log(spread / unit + 0.1)]
         for regression in self._regressions:
-            local, *errors = regression(self._regressors[at.row], places, at.first, end, at.span)
+            local, *misses = regression(self._regressors[at.row], places, at.first, end, at.span)
             local = np.where(places[1] > places[0], local - base, 0)
-            forecasts += [local, local + errors[0], local + errors[1]]
+            forecasts += [local, local + misses[0], local + misses[1]]
         signed = self._signed[end - 1]
         forecasts += [
             self._spike[end - 1],
@@ -270,7 +270,9 @@ class Summaries:
         """How large the errors in each step's slot have been, against those in any."""
         held = np.minimum(places[1] - places[0], 28)
         overall = at.error(self._errors[0][1], 28 * at.span) + floor
-        return (held * (self._slot_errors(*places, 28) + floor) / overall + 2) / (held + 2)
+        return (held * (self._slot_errors(places[0], places[1], 28) + floor) / overall + 2) / (
+            held + 2
+        )
 
     def _effect_gaps(self, at: _Steps) -> list[np.ndarray]:
         """The effect at each step against that of late, so that the guide can correct its size."""

@@ -186,7 +186,7 @@ class LocalRegression:
             np.eye(len(self._gaps) - 1) * (0.01 + 3 / np.minimum(end - first, readings))[..., None]
         )
         slopes = np.linalg.solve(gram[:, :-1, :-1] + ridge, gram[:, :-1, -1:]).transpose(1, 0, 2)
-        *usual, level = (one(*places, self._cycles) for one in self._usual)
+        *usual, level = (one(places[0], places[1], self._cycles) for one in self._usual)
         found = [level + (slopes * (np.moveaxis(known, -1, 0) - usual)).sum(axis=0)]
         for count in (1, span):
             *gaps, miss = (gap(first, end, count) for gap in self._gaps)
