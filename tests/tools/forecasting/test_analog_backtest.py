@@ -160,7 +160,10 @@ def test_on_a_cycle_it_beats_the_naive_rules_and_the_intervals_hold():
 
 
 def test_many_short_series_have_intervals_that_hold_for_steps_peaks_and_totals():
-    data = long(**{f"s{n}": monthly(48) * np.exp(0.04 * noise(48, n).cumsum()) for n in range(200)})
+    months = monthly(48).index
+    usual = pd.Series(100 * 1.01 ** np.arange(48) * (1 + 0.3 * np.sin(months.month)), months)
+    luck = 0.04 * noise((200, 48)).cumsum(axis=1) + 0.02 * noise((200, 48), 1)
+    data = long(**{f"s{n}": usual * np.exp(own) for n, own in enumerate(luck)})
     tested = AnalogForecaster(6).backtest(data, n_windows=3, refits=1)
     coverage = tested.by_period.groupby("period")["coverage"].mean()
     assert coverage[["all", "the horizon's peak", "the horizon's total"]].between(70, 90).all()
