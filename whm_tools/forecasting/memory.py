@@ -290,6 +290,17 @@ class Candidates:
         stretch += timeline.age(windows.anchor) // timeline.horizon
         # Windows within one horizon of a series share their outcomes, and count as one period.
         self.periods = np.flatnonzero(np.diff(stretch, prepend=-1))
+        self.flat = self._moves(windows) == 0
+
+    def moving(self, queries: Encoded) -> np.ndarray:
+        """Whether each changed at most steps. Then a flat spell is no precedent for it."""
+        return self._moves(queries) > 0.5
+
+    def _moves(self, windows: Encoded) -> np.ndarray:
+        """The share of each past's steps at which it changed. It is NaN where none are known."""
+        changes = np.abs(np.diff(self.timeline.past(windows.anchor, self.timeline.values)))
+        known = np.isfinite(changes).sum(axis=1)
+        return (changes > 0).sum(axis=1) / np.where(known, known, np.nan)
 
     def distances(self, queries: Encoded) -> Tensor:
         """(queries, candidates): how unlike they would look. It is infinite if inadmissible."""
@@ -300,6 +311,7 @@ class Candidates:
             gaps += np.float32(gap) * (kind[queries.anchor, None] != kind[theirs])
         settled = timeline.query_time(queries.anchor - queries.unfinished)
         gaps[~admissible(settled[:, None], self.end)] = np.inf
+        gaps[np.ix_(self.moving(queries), self.flat)] = np.inf
         return torch.as_tensor(gaps)
 
     def quantiles(self, weights: Tensor) -> np.ndarray:
@@ -316,7 +328,9 @@ class Candidates:
 
     @cached_property
     def equal_quantiles(self) -> np.ndarray:
-        return self.quantiles((_NEVER * self.missing[:, None]).softmax(dim=-1))
+        """Of all the candidates, and of those that are not flat."""
+        barred = self.missing[:, None] | torch.as_tensor(np.outer([False, True], self.flat))
+        return self.quantiles((_NEVER * barred).softmax(dim=-1))
 
     @cached_property
     def usual_gaps(self) -> np.ndarray:
@@ -365,7 +379,8 @@ class Weighed:
         weighted = equal = _PLAIN[None, None]
         periods, weighty, novelty, shapes = none, none, none, np.zeros(1)
         if len(pool.windows):
-            weighted, equal = pool.quantiles(self.weights), pool.equal_quantiles
+            weighted = pool.quantiles(self.weights)
+            equal = pool.equal_quantiles[pool.moving(queries).astype(int)]
             periods = self.distances.isfinite().numpy()[:, pool.periods].sum(axis=1)
             weighty = _effective_number(np.add.reduceat(self.shares, pool.periods, axis=1))
             shapes = np.nan_to_num(pool.windows.surprise[self._drawn()])
