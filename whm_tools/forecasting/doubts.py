@@ -83,7 +83,10 @@ def _of_the_forecast(present: Present, forecast: Forecast) -> Iterator[_Found]:
         )
         yield at, "no close precedent", message
     drift = present.memory.drift(forecast.anchor)
-    for at in np.flatnonzero((np.abs(drift) > _DRIFT) & ~forecast.unfinished):
+    # A forecast that lies on its floor, as for rare sales, cannot be too high.
+    lowest = (forecast.at(np.array([0.5]))[..., 0] <= forecast.floor[:, None]).all(axis=1)
+    drifting = (drift > _DRIFT) | (drift < -_DRIFT) & ~lowest
+    for at in np.flatnonzero(drifting & ~forecast.unfinished):
         run, side = ("low", "above") if drift[at] > 0 else ("high", "below")
         message = (
             f"The latest forecasts have run {run}: the readings came in {side} them by more than "

@@ -144,7 +144,7 @@ class Effects:
 
             low, high = map(per_unit, self.slopes[number, term, 3:].T)
             curve = [
-                f"It is {a:.3g} a unit at low values, and {b:.3g} at high ones."
+                f"This is an average: it is {a:+.3g} at low values, and {b:+.3g} at high ones."
                 for a, b in zip(low, high, strict=True)
             ]
             note = np.where(

@@ -23,7 +23,7 @@ from whm_core.errors import WhmError, check_choice
 from whm_tools.batch.folders import write_report
 from whm_tools.forecasting.episodes import number
 from whm_tools.forecasting.plots import ROUNDING, by_series, compare, extent, levels_of, recent_rows
-from whm_tools.forecasting.verdict import NAIVE, Backtest, Level, bounds
+from whm_tools.forecasting.verdict import NAIVE, Backtest, Level, bounds, overall_gain
 from whm_tools.reading.cells import text
 from whm_tools.studies.display import csv_bytes
 
@@ -263,6 +263,8 @@ class _Page:
         for name, kind, message in self.analysis.warnings.to_numpy():
             kinds[kind][message].append(name)
         latest = max(self.rows, key=lambda name: self.times[self.rows[name][0]])
+        periods = (row for rows in self.records["periods"].values() for row in rows)
+        totals = [row["coverage"] for row in periods if row["period"] == "the horizon's total"]
         return {
             "count": len(self.rows),
             "latest": self.pasts[latest].index[-1],
@@ -273,6 +275,9 @@ class _Page:
                 name: _in_words(self.analysis.search.get(name)) for name in ("include", "exclude")
             },
             "tested": len(self.skill),
+            "provable": pd.Series(self.skill.get("gain_low"), dtype=float).count(),
+            "overall": overall_gain(self.skill) if len(self.skill) else None,
+            "totals_held": pd.Series(totals, dtype=float).mean(),
             "helps": Counter(self.skill.get("helps", ())),
             "episodes_help": Counter(self.skill.get("episodes_help", ())),
             "coverage": pd.Series(self.skill.get("coverage"), dtype=float).mean(),

@@ -153,6 +153,19 @@ def gain_over(baseline: np.ndarray, errors: np.ndarray, horizons: float) -> tupl
     return found.gain_percent, found.gain_low, found.gain_high
 
 
+def overall_gain(skill: pd.DataFrame) -> tuple[float, str] | None:
+    """Over all the series, each counting alike, and the one naive rule that does best on them.
+
+    A series' own best rule is picked in hindsight, which flatters it where the backtest is short.
+    """
+    errors = skill.filter(["error", *(f"{name}_error" for name in NAIVE)])
+    size = errors.drop(columns="error").mean(axis=1)
+    means = errors.div(size.where(size > 1e-6 * errors["error"]), axis=0).mean()
+    naive = min(NAIVE, key=lambda name: means[f"{name}_error"])
+    gain = gain_over(means[[f"{naive}_error"]].to_numpy(), means[["error"]].to_numpy(), 0)[0]
+    return None if np.isnan(gain) else (gain, NAIVE[naive])
+
+
 def _skill(errors: dict[str, np.ndarray], horizons: float, level: float) -> dict[str, Any]:
     """From each forecast's mean errors."""
     naive = min(NAIVE, key=lambda name: errors[name].mean())
@@ -181,10 +194,11 @@ def _side(row: dict[str, Any], gain: str) -> str:
 
 
 def _in_words(row: dict[str, Any], alone: str, level: float, horizons: float) -> str:
+    clearly = "clearly " if row["gain"] >= 0.05 else ""
     opening = {
         "yes": "The forecast beats the naive rules.",
         "unproven": "The forecast may beat the naive rules, but the backtest cannot show it.",
-        "no": "The forecast does not beat the naive rules.",
+        "no": f"The forecast does not {clearly}beat the naive rules.",
     }[row["helps"]]
     if np.isnan(row["gain"]):
         return f"{opening} {NAIVE[row['best_naive']].capitalize()} was never wrong."
@@ -195,7 +209,7 @@ def _in_words(row: dict[str, Any], alone: str, level: float, horizons: float) ->
         if size < 0.05:
             return f"{subject} leave the {measure} of {rival} as it is."
         way = "lower" if row[gain] > 0 else "raise"
-        noise = ", which is within noise" * (_side(row, gain) == "tie")
+        noise = ", which is within noise" * bool(row[f"{gain}_low"] <= 0 <= row[f"{gain}_high"])
         return f"{subject} {way} the {measure} of {rival} by {size:.1f}%{noise}."
 
     gain = round(row["gain"], 1)
@@ -213,5 +227,8 @@ def _in_words(row: dict[str, Any], alone: str, level: float, horizons: float) ->
     ]
     if horizons < _SHORT:
         spanned = f"{horizons:.0f} horizons" if horizons >= 1.5 else "one horizon"
-        sentences.append(f"The backtest spans only {spanned}, so these figures are rough.")
+        rough = "rough" if sure else "rough, and cannot be told from chance"
+        sentences.append(f"The backtest spans only {spanned}, so these figures are {rough}.")
+    elif not sure:
+        sentences.append("With so few forecasts, these figures cannot be told from chance.")
     return " ".join(sentences).replace(" -", " −")

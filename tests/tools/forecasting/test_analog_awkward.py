@@ -9,6 +9,7 @@ from analog_data import counts, daily, error, heated, load, long, monthly, noise
 from pandas.testing import assert_frame_equal
 
 from whm_core import AnalogForecaster, WhmError, read_series
+from whm_tools.forecasting.memory import Memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 NUMBERS = ["forecast", "lo-80", "hi-80"]
@@ -248,6 +249,13 @@ def test_forecasts_that_have_run_low_or_high_are_told(slope, kind):
     data = sales(400)
     data[-6:] += slope * 350 * np.arange(1, 7)
     assert kind in kinds(AnalogForecaster(7).fit(data))
+
+
+def test_a_forecast_of_zero_is_not_said_to_run_high(hasty, monkeypatch):
+    monkeypatch.setattr(Memory, "drift", lambda self, queries: np.full(len(queries), -9.0))
+    data = long(rare=daily(counts(0.1, 200)), busy=daily(counts(20, 200)))
+    told = AnalogForecaster(7).fit(data).warnings()
+    assert list(told.loc[told["kind"] == "running high", "unique_id"]) == ["busy"]
 
 
 def test_a_series_that_has_just_tripled_is_doubted():

@@ -13,6 +13,7 @@ from whm_core import AnalogForecaster
 from whm_tools.forecasting import backtest
 from whm_tools.forecasting.model import History
 from whm_tools.forecasting.retrievers import RETRIEVERS
+from whm_tools.forecasting.verdict import overall_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 NUMBERS = ["forecast", "lo-80", "hi-80"]
@@ -171,7 +172,7 @@ def test_many_short_series_have_intervals_that_hold_for_steps_peaks_and_totals()
 
 def test_on_a_random_walk_it_does_not_beat_them_and_loses_little():
     skill = AnalogForecaster(10).backtest(walk(), refits=1).skill.iloc[0]
-    assert skill["verdict"].startswith("The forecast does not beat the naive rules.")
+    assert skill["helps"] == "no" and skill["verdict"].startswith("The forecast does not")
     assert skill["gain"] > -6
     assert 72 < skill["coverage"] < 88
 
@@ -203,8 +204,19 @@ def test_the_verdict_says_apart_what_the_forecast_gains_and_what_the_episodes_ad
     assert (helped["helps"], helped["episodes_help"]) == ("no", "yes")
     few = verdict(4, forecast=6, guide=5)
     assert (few["helps"], few["episodes_help"]) == ("unproven", "tie")
-    assert "these figures are rough" in few["verdict"]
+    assert "rough, and cannot be told from chance" in few["verdict"]
+    assert "within noise" not in few["verdict"]  # there is no interval to say so
+    assert "within noise" in verdict(forecast=6, guide=6)["verdict"]
+    assert "does not beat" in helped["verdict"]
+    assert "does not clearly beat" in verdict(forecast=9.85, guide=5)["verdict"]
     assert "guide alone was never wrong" in verdict(forecast=6, guide=0)["verdict"]
+
+
+def test_the_overall_gain_is_on_one_rule_and_counts_each_series_alike():
+    columns = ["error", "no_change_error", "seasonal_naive_error", "median_error"]
+    skill = pd.DataFrame([[1, 1, 2, 3], [100, 200, 300, 100], [0, 0, 0, 0]], columns=columns)
+    assert overall_gain(skill) == (pytest.approx(100 / 3), "assuming no change")
+    assert overall_gain(skill[2:]) is None
 
 
 def test_diagnose_gives_skill_retrievers_and_regime(hasty):

@@ -268,6 +268,15 @@ def test_it_answers_the_question_that_was_asked(hasty):
     text = words(analysis.files()["index.html"])
     assert "No episode is taken from 2022-02/2022-03" in text and "The 3 listed here" in text
     assert "and its effect" in text and "temp" in text
+    assert "The backtest knew the covariates as they turned out" in text
+
+
+def test_backtests_too_short_to_prove_a_gain_are_not_counted_as_failures(hasty, files):
+    data = pd.DataFrame({name: sales(30, seed) for seed, name in enumerate("abc")})
+    text = words(AnalogForecaster(7, jobs=1).fit(data).analysis().files()["index.html"])
+    assert "Beats the naive rules Not known" in text and "Gain over all the series" in text
+    assert "no clear difference" not in text and "knew the covariates" not in text
+    assert re.search(r"Beats the naive rules \d+ of \d+", words(files["index.html"]))
 
 
 def test_chosen_series_come_first_and_open(model, analysis):
