@@ -153,6 +153,8 @@ class Summaries:
             for readings in (memory, 8 * memory)
         )
         floor = 0.1 * np.abs(at.mean(self._level, 2)) * (at.count < 3) + 0.02 * lasting[1, 1] + 1e-4
+        # A first sale is one unit's surprise, however long there were none.
+        floor += 0.3 * (timeline.traits.grain / timeline.traits.scale)[timeline.number[series]]
         # The unit is the series' own error so far ahead.
         near, far = (0.7 * recent + 0.3 * lasting)[:, :2].mean(axis=1) + floor
         reach = np.log(np.minimum(at.ahead, 4 * self._lags[1])) / np.log(self._lags[1])

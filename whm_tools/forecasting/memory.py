@@ -333,6 +333,16 @@ class Candidates:
         return self.quantiles((_NEVER * barred).softmax(dim=-1))
 
     @cached_property
+    def zeros(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which outcomes were zero, and the chance of that, for windows of mostly zero sales."""
+        timeline, anchor = self.timeline, self.windows.anchor
+        share = (timeline.past(anchor, timeline.values) == 0).mean(axis=1)
+        counted = timeline.traits.grain[timeline.number[timeline.series[anchor]]] > 0
+        return timeline.values[timeline.future(anchor)] == 0, share.clip(0, 0.95) * (
+            counted & (share > 0.25)
+        )
+
+    @cached_property
     def usual_gaps(self) -> np.ndarray:
         """In rising order: how far the nearest precedents were, for some recent windows."""
         recent = np.argsort(self.end, kind="stable")[len(self.end) // 2 :]
@@ -383,7 +393,7 @@ class Weighed:
             equal = pool.equal_quantiles[pool.moving(queries).astype(int)]
             periods = self.distances.isfinite().numpy()[:, pool.periods].sum(axis=1)
             weighty = _effective_number(np.add.reduceat(self.shares, pool.periods, axis=1))
-            shapes = np.nan_to_num(pool.windows.surprise[self._drawn()])
+            shapes = self._shapes()
             usual = pool.usual_gaps
             novelty = usual.searchsorted(_nearest(self.distances)) / max(len(usual), 20)
 
@@ -425,11 +435,25 @@ class Weighed:
             backbone=np.empty((len(queries), 0)),
         )
 
-    def _drawn(self) -> np.ndarray:
-        """(queries, PATHS) candidates, each about as often as it weighs."""
+    def _shapes(self) -> np.ndarray:
+        """(queries, PATHS, steps): how high episodes came out, each about as often as it weighs.
+
+        In rare sales, a zero says only that the outcome was among the lower ones. Ranked by its
+        surprise, one quiet episode would be high at every step, and totals far too spread.
+        """
         places = ((torch.arange(PATHS) + 0.5) / PATHS).expand(len(self.queries), -1).contiguous()
         drawn = torch.searchsorted(torch.as_tensor(self.shares).cumsum(dim=1), places)
-        return drawn.clamp(max=len(self.pool.windows) - 1).numpy()
+        drawn = drawn.clamp(max=len(self.pool.windows) - 1).numpy()
+        shapes, (none, chance) = np.nan_to_num(self.pool.windows.surprise[drawn]), self.pool.zeros
+        if (rare := chance[drawn] > 0).any():
+            chance, anywhere = (
+                chance[drawn, None],
+                np.random.default_rng(1).random(shapes.shape[1:]),
+            )
+            level = np.where(none[drawn], chance * anywhere, chance + (1 - chance) * anywhere)
+            scores = torch.special.ndtri(torch.as_tensor(level.clip(1e-3, 1 - 1e-3))).numpy()
+            shapes = np.where(rare[..., None], scores, shapes)
+        return shapes
 
 
 def _effective_number(weights: np.ndarray) -> np.ndarray:
