@@ -31,7 +31,7 @@ class Fusion:
     """The two forecasters' quantiles are averaged, and their spread is then calibrated."""
 
     weight: float = 0.5  # of the backbone
-    spread: float = 1
+    spread: float = 0.95  # a mean of two errs less than either
 
     @staticmethod
     def trials(timeline: Timeline) -> np.ndarray:
@@ -55,12 +55,11 @@ class Fusion:
         def cost(fusion: Self) -> float:
             miss = (truth[..., None] - fusion(own, theirs).at(DECILES)) / size
             loss = np.nanmean(np.maximum(DECILES * miss, (DECILES - 1) * miss))
-            prior = ((fusion.weight - 0.5) / 0.15) ** 2 + min(
-                (np.log(fusion.spread) / 0.1) ** 2, 25
-            )
-            return evidence * np.log(loss + 1e-9) + prior / 2
+            moves = np.array([fusion.weight - cls.weight, np.log(fusion.spread / cls.spread)])
+            # Its tails are heavy, so luck moves nothing, and plain evidence moves it all the way.
+            return evidence * np.log(loss + 1e-9) + np.log1p((moves / 0.05) ** 2).sum()
 
-        spreads = 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2
+        spreads = 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, cls.spread, 1.1, 1.25, 1.5, 2
         return min(itertools.starmap(cls, itertools.product(np.arange(11) / 10, spreads)), key=cost)
 
     def __call__(self, own: Forecast, theirs: np.ndarray) -> Forecast:
