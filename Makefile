@@ -12,7 +12,7 @@ demo: $(call needs,test)
 	$(BIN)/whm run demo
 
 test: $(call needs,test)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 	@# On a copy, so that the notebooks' results do not replace yours in outputs/manual.
 	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R notebooks "$$copy" \
 		&& $(BIN)/python -m pytest --nbval-lax --nbval-current-env "$$copy/notebooks"

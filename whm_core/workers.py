@@ -93,7 +93,10 @@ def _on_processes(
         initializer=_start_worker,
         initargs=(os.getpid(),),
     )
-    return pool(joblib.delayed(_with_cache)(cache_dir().absolute(), unit) for unit in units)
+    calls = [joblib.delayed(_with_cache)(cache_dir().absolute(), unit) for unit in units]
+    # loky watches workers that it restarts only from the next call on. Without one more, a lone
+    # unit that killed its worker would be waited for for ever.
+    return (done for done in pool([*calls, joblib.delayed(tuple)()]) if done)
 
 
 def _with_cache(folder: Path, unit: Callable[[], Result]) -> Result:

@@ -93,7 +93,7 @@ def test_a_run_on_two_workers_equals_a_local_one_though_one_is_killed(dask, tmp_
     pd.testing.assert_frame_equal(
         scores, undisturbed_scores(tmp_path_factory.getbasetemp()), check_exact=True
     )
-    assert not list(home.glob("cache/train_reranker/*"))
+    assert len(list(home.glob("cache/train_reranker/*"))) == 1  # for the query worked by hand
     assert dask.address not in json.dumps(record(home / "out/quick"))
 
 
