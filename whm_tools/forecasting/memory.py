@@ -442,8 +442,8 @@ class Weighed:
         surprise, one quiet episode would be high at every step, and totals far too spread.
         """
         places = ((torch.arange(PATHS) + 0.5) / PATHS).expand(len(self.queries), -1).contiguous()
-        drawn = torch.searchsorted(torch.as_tensor(self.shares).cumsum(dim=1), places)
-        drawn = drawn.clamp(max=len(self.pool.windows) - 1).numpy()
+        found = torch.searchsorted(torch.as_tensor(self.shares).cumsum(dim=1), places)
+        drawn = found.clamp(max=len(self.pool.windows) - 1).numpy()
         shapes, (none, chance) = np.nan_to_num(self.pool.windows.surprise[drawn]), self.pool.zeros
         if (rare := chance[drawn] > 0).any():
             chance, anywhere = (
