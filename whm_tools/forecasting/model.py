@@ -259,7 +259,7 @@ def _occasion(history: History, rows: np.ndarray) -> np.ndarray:
         if kind != "day of the month":
             on = timeline.events.get((kind, name), rows[:0, 0])
             steps = on.searchsorted(rows[:, -1], "right") - on.searchsorted(rows[:, 0])
-            columns.append((steps > 0) + np.sqrt(steps / rows.shape[1]))
+            columns.append(3 * (steps > 0) + np.sqrt(steps / rows.shape[1]))  # it outweighs weather
     weight = 1 / np.sqrt(1 + np.arange(known.shape[2]))  # the strongest come first
     known = np.sinh(known.clip(-2.5, 2.5)) + known / 4  # a degree matters most at the extremes
     extremes = [weight * one(known, axis=1) for one in (np.mean, np.max, np.min)]

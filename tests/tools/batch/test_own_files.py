@@ -197,6 +197,7 @@ def test_a_link_keeps_its_folder_wherever_it_leads(home, series):
 def test_the_reference_lists_each_of_its_files():
     reference = ROOT / "outputs/reference"
     listed = {reference / name for name in folders.recorded_files(reference, folders.REPORT)}
+    listed.add(reference / "scoreboard/scores.csv")  # from `make scoreboard`, and not from a run
     for folder in folders.run_folders(reference):
         listed |= {folder / name for name in ("run.json", *folders.recorded_files(folder))}
     assert listed == {path for path in reference.rglob("[!.]*") if path.is_file()}
