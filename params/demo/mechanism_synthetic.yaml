@@ -1,2 +1,3 @@
 notebook: 02_mechanism_study
 dataset: synthetic
+max_epochs: 2
