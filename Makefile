@@ -6,16 +6,22 @@ PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 needs = $(if $(filter $(VENV)/bin,$(BIN)),$(VENV)/has-$(1))
 TORCH = $(shell grep '^torch==' constraints.txt)
 
-.PHONY: demo test lint paper reduced lab publish scoreboard seal benchmark
+.PHONY: demo test test-code test-notebooks lint paper reduced lab publish scoreboard seal benchmark
 
 demo: $(call needs,test)
 	$(BIN)/whm run demo
 
+# Side by side, since the last test files leave a core idle.
 test: $(call needs,test)
+	$(MAKE) --jobs 2 test-code test-notebooks
+
+test-code:
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-notebooks:
 	@# On a copy, so that the notebooks' results do not replace yours in outputs/manual.
 	copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R notebooks "$$copy" \
-		&& $(BIN)/python -m pytest --nbval-lax --nbval-current-env "$$copy/notebooks"
+		&& $(BIN)/python -m pytest --quiet -p no:cacheprovider --nbval-lax --nbval-current-env "$$copy/notebooks"
 
 lint: $(call needs,lint)
 	$(BIN)/ruff check .
