@@ -19,7 +19,7 @@ from whm_core.guidance.chronos import load_chronos
 from whm_core.training import seeded
 from whm_tools.forecasting.memory import LEVELS, MEDIAN, Forecast, interpolation
 from whm_tools.forecasting.timeline import SHORTEST_PAST, Timeline
-from whm_tools.forecasting.verdict import DECILES
+from whm_tools.forecasting.verdict import DECILES, quantile_loss
 
 CONTEXT = 2048  # the latest rows that a Chronos or statsforecast model is given
 _TRIALS = 32  # earlier forecasts by which the fusion is chosen
@@ -47,14 +47,13 @@ class Fusion:
         """The likeliest, given the quantile loss and a prior that an even mix is hard to beat."""
         truth = np.where(np.isnan(theirs[..., MEDIAN]), np.nan, truth)
         size = own.quantiles[..., -5] - own.quantiles[..., 4] + np.abs(truth - own.guide)
-        size = np.nan_to_num(size).mean(axis=1)[:, None, None] + 1e-300
+        size = np.nan_to_num(size).mean(axis=1, keepdims=True) + 1e-300
         evidence = np.sqrt(np.count_nonzero(~np.isnan(truth), axis=1)).clip(0, 2).sum()
         if not evidence:
             return cls()
 
         def cost(fusion: Self) -> float:
-            miss = (truth[..., None] - fusion(own, theirs).at(DECILES)) / size
-            loss = np.nanmean(np.maximum(DECILES * miss, (DECILES - 1) * miss))
+            loss = np.nanmean(quantile_loss(fusion(own, theirs).at(DECILES), truth) / size)
             moves = np.array([fusion.weight - cls.weight, np.log(fusion.spread / cls.spread)])
             # Its tails are heavy, so luck moves nothing, and plain evidence moves it all the way.
             return evidence * np.log(loss + 1e-9) + np.log1p((moves / 0.05) ** 2).sum()

@@ -1,7 +1,7 @@
 """From queries to forecasts: the candidates, their weights, and the quantiles that they make."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Literal, Self
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from whm_core.guidance.relevance import closeness, weighted_quantiles
 from whm_core.protocol.windows import admissible
-from whm_tools.forecasting.model import Encoded, History, Model
+from whm_tools.forecasting.model import ByWindow, Encoded, History, Model
 from whm_tools.forecasting.timeline import Timeline, is_whole
 from whm_tools.reading.clock import DAY
 
@@ -65,10 +65,9 @@ class Round:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forecast:
+class Forecast(ByWindow):
     """A row for each query, in the user's units."""
 
-    anchor: np.ndarray
     quantiles: np.ndarray  # (queries, steps, LEVELS), before any floor or rounding
     guide: np.ndarray  # (queries, steps)
     equal_weights: np.ndarray  # the quantiles, if every candidate counted the same
@@ -81,14 +80,10 @@ class Forecast:
     unfinished: np.ndarray
     backbone: np.ndarray  # (queries, steps): its own median; empty if there is none
 
-    def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(**{name: array[rows] for name, array in vars(self).items()})
-
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """In order of anchor."""
-        names = [field.name for field in fields(cls)]
-        whole = cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+        whole = super().joined(parts)
         return whole[np.argsort(whole.anchor, kind="stable")]
 
     def at(self, levels: np.ndarray) -> np.ndarray:

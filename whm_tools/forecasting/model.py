@@ -9,7 +9,7 @@ import numpy as np
 
 from whm_core.guidance.relevance import FOLDS, Relevance, Residuals
 from whm_core.protocol.windows import Queries, query_uniforms
-from whm_tools.forecasting.effects import Effects, eventful
+from whm_tools.forecasting.effects import MONTH_DAY, Effects, eventful
 from whm_tools.forecasting.features import LARGEST, NAMED_SERIES, Features, Summaries
 from whm_tools.forecasting.guide import UNSEEN, Examples, Guide
 from whm_tools.forecasting.timeline import Timeline
@@ -24,18 +24,10 @@ _ROWS_KEPT = 2_000_000  # later rows of a timeline are summarised again when the
 
 
 @dataclass(frozen=True, kw_only=True)
-class Encoded:
-    """Windows as the model sees them, a row each. Values are less what is known ahead."""
+class ByWindow:
+    """Arrays that each have a row for every window."""
 
     anchor: np.ndarray
-    centre: np.ndarray  # (windows, steps): the guide's forecast
-    spread: np.ndarray  # the size of surprise to expect
-    surprise: np.ndarray  # (value − centre) / spread; NaN at gaps and in the future
-    effect: np.ndarray
-    key: np.ndarray  # (windows, steps, features): the learned relevance
-    outline: np.ndarray  # (windows, features): what a reader would compare
-    readings: np.ndarray
-    unfinished: np.ndarray
 
     def __len__(self) -> int:
         return len(self.anchor)
@@ -47,6 +39,20 @@ class Encoded:
     def joined(cls, parts: Sequence[Self]) -> Self:
         names = [field.name for field in fields(cls)]
         return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoded(ByWindow):
+    """Windows as the model sees them, a row each. Values are less what is known ahead."""
+
+    centre: np.ndarray  # (windows, steps): the guide's forecast
+    spread: np.ndarray  # the size of surprise to expect
+    surprise: np.ndarray  # (value − centre) / spread; NaN at gaps and in the future
+    effect: np.ndarray
+    key: np.ndarray  # (windows, steps, features): the learned relevance
+    outline: np.ndarray  # (windows, features): what a reader would compare
+    readings: np.ndarray
+    unfinished: np.ndarray
 
 
 class History:
@@ -256,7 +262,7 @@ def _occasion(history: History, rows: np.ndarray) -> np.ndarray:
     columns += [wave / 2 for wave in timeline.waves(middle, YEAR)]
     columns.append(2 * np.sqrt(history.eventful[rows].mean(axis=1)))
     for kind, name in history.effects.names:
-        if kind != "day of the month":
+        if kind != MONTH_DAY:
             on = timeline.events.get((kind, name), rows[:0, 0])
             steps = on.searchsorted(rows[:, -1], "right") - on.searchsorted(rows[:, 0])
             columns.append(3 * (steps > 0) + np.sqrt(steps / rows.shape[1]))  # it outweighs weather
